@@ -1,0 +1,1 @@
+"""Image datasets on storage that you do not trust."""

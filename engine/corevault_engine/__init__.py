@@ -1,0 +1,1 @@
+"""The operations behind corevault. Private: import `corevault` instead."""

@@ -1,0 +1,56 @@
+"""Work on every core, in order and in bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+BYTES_IN_FLIGHT = 256 << 20
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches(items: Iterable[T], size: Callable[[T], int], max_size: int, max_count: int) -> Iterator[list[T]]:
+    """Consecutive items, each batch closed as soon as it reaches `max_size` or `max_count`."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if total >= max_size or len(batch) >= max_count:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def ordered_map(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    threads: int | None = None,
+    size: Callable[[T], int] = lambda _: 0,
+) -> Iterator[R]:
+    """`map` on threads, a little ahead of the consumer. `size` is the bytes an item needs in flight."""
+    threads = threads or core_count()
+    running: deque[tuple[Future[R], int]] = deque()
+    pool = ThreadPoolExecutor(threads, "corevault")
+    try:
+        for item in items:
+            running.append((pool.submit(function, item), size(item)))
+            while running and (
+                running[0][0].done()
+                or len(running) >= 2 * threads
+                or sum(held for _, held in running) > BYTES_IN_FLIGHT
+            ):
+                yield running.popleft()[0].result()
+        while running:
+            yield running.popleft()[0].result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""The HTTP services. Private: use `corevault serve`."""
