@@ -1,0 +1,1 @@
+"""Tensor networks: arrays in, arrays out."""

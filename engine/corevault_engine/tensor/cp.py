@@ -1,0 +1,125 @@
+"""CP by alternating least squares, started from an exact sum of orthogonal rank-one terms.
+
+TensorLy's `parafac` forms each Khatri-Rao product, which for an image holds pixels × rank numbers.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from tensorly.cp_tensor import CPTensor
+
+from corevault_engine.errors import InvalidArgument
+from corevault_engine.tensor.arrays import Array, norm, real_tensor
+from corevault_engine.tensor.truncation import check_fits, check_target, rank_list, truncation_rank
+
+ROUNDING = 1e-14  # relative to the tensor's norm
+
+
+def cp_storage(shape: Sequence[int], rank: int) -> int:
+    return sum(shape) * rank
+
+
+def cp(
+    tensor: ArrayLike,
+    *,
+    error: float | None = None,
+    ranks: int | None = None,
+    size: int | None = None,
+    sweeps: int = 100,
+) -> CPTensor:
+    """A sum of rank-one terms, whose weights are all 1. The targets are those of `tt_svd`.
+
+    Each fit takes at most `sweeps` rounds. With `error`, the rank is the lowest that a bisection finds.
+    """
+    check_target(error, ranks, size)
+    if not isinstance(sweeps, int) or sweeps < 0:
+        raise InvalidArgument(f"sweeps must be a whole number from 0, not {sweeps!r}.")
+    array = real_tensor(tensor)
+    if size is not None:
+        check_fits(cp_storage(array.shape, 1), size)
+        ranks = size // cp_storage(array.shape, 1)
+    limit = None if ranks is None else rank_list(ranks, 1)[0]
+    scale = norm(array)
+    if scale == 0:
+        return CPTensor((None, [np.zeros((length, 1)) for length in array.shape]))
+
+    by_length = np.argsort(array.shape, kind="stable")
+    unit = np.ascontiguousarray(array.transpose(by_length)) / scale
+    terms = _OrthogonalTerms(unit)
+    enough = truncation_rank(terms.weights, max(error or 0, ROUNDING))
+    if limit is not None and limit < enough:
+        factors = _fit(unit, terms.leading(limit), sweeps)
+    else:
+        factors = terms.leading(enough)
+    too_few = 0
+    while error and enough - too_few > 1:
+        rank = (too_few + enough) // 2
+        trial = _fit(unit, terms.leading(rank), sweeps)
+        if norm(unit - CPTensor((None, trial)).to_tensor()) <= error:
+            factors, enough = trial, rank
+        else:
+            too_few = rank
+
+    # Spread each term's weight evenly, so that no factor needs a wider range than the others.
+    lengths = [np.linalg.norm(factor, axis=0).clip(1e-300) for factor in factors]
+    share = (scale * np.prod(lengths, axis=0)) ** (1 / array.ndim)
+    return CPTensor((None, [factors[mode] / lengths[mode] * share for mode in np.argsort(by_length)]))
+
+
+class _OrthogonalTerms:
+    """Split off each mode by an SVD of every piece so far. The terms' errors add in squares."""
+
+    def __init__(self, tensor: Array) -> None:
+        self._bases = []
+        pieces = tensor.reshape(1, -1)
+        for length in tensor.shape[:-1]:
+            u, values, vt = np.linalg.svd(pieces.reshape(len(pieces), length, -1), full_matrices=False)
+            self._bases.append(u)
+            pieces = (values[:, :, None] * vt).reshape(values.size, -1)
+        self._last = pieces
+        self._order = np.argsort(-values.ravel(), kind="stable")
+        self.weights: Array = values.ravel()[self._order]
+
+    def leading(self, rank: int) -> list[Array]:
+        pieces = self._order[:rank]
+        factors = [self._last[pieces].T]
+        for basis in reversed(self._bases):
+            pieces, columns = np.divmod(pieces, basis.shape[2])
+            factors.insert(0, basis[pieces, :, columns].T)
+        return factors
+
+
+def _fit(unit: Array, factors: list[Array], sweeps: int) -> list[Array]:
+    """`unit` has norm 1 and its longest mode last."""
+    rank = factors[0].shape[1]
+    matrix = unit.reshape(-1, unit.shape[-1])
+    modes = range(unit.ndim)
+    grams = [factor.T @ factor for factor in factors]
+    previous = math.inf
+    for _ in range(sweeps):
+        # Contracting the longest mode once serves the updates of all the others.
+        reduced = (matrix @ factors[-1]).reshape(*unit.shape[:-1], rank)
+        for mode in modes:
+            if mode < modes[-1]:
+                others = [item for k in modes[:-1] if k != mode for item in (factors[k], [k, unit.ndim])]
+                projected = np.einsum(reduced, [*modes[:-1], unit.ndim], *others, [mode, unit.ndim])
+            else:
+                projected = matrix.T @ _khatri_rao(factors[:-1])
+            normal = np.prod([grams[k] for k in modes if k != mode], axis=0)
+            normal[np.diag_indices(rank)] *= 1 + ROUNDING * rank  # terms that merge make it singular
+            factors[mode] = np.linalg.solve(normal, projected.T).T
+            grams[mode] = factors[mode].T @ factors[mode]
+        squared_error = 1 - float(np.vdot(projected, factors[-1]))
+        if squared_error > previous * (1 - 1e-5):
+            break
+        previous = squared_error
+    return factors
+
+
+def _khatri_rao(factors: list[Array]) -> Array:
+    product = factors[0]
+    for factor in factors[1:]:
+        product = (product[:, None] * factor).reshape(-1, factor.shape[1])
+    return product

@@ -1,0 +1,140 @@
+"""The step that TT, HT and Tucker repeat: cut a matrix to the rank that the target allows."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Integral, Real
+
+import numpy as np
+
+from corevault_engine.errors import InvalidArgument
+from corevault_engine.tensor.arrays import Array, norm
+
+Svd = Callable[[Array], tuple[Array, Array, Array]]
+Storage = Callable[[Sequence[int]], int]
+
+# A Gram matrix squares the condition number. Above this share of the largest singular value
+# its results keep 8 digits; a cut below it is left to LAPACK's SVD.
+GRAM_TRUSTED = 1e-4
+
+
+def check_target(error: float | None, ranks: object, size: int | None) -> None:
+    if sum(target is not None for target in (error, ranks, size)) > 1:
+        raise InvalidArgument("Give only one of error, ranks and size.")
+    if error is not None and not (isinstance(error, Real) and 0 <= error < 1):
+        raise InvalidArgument(f"error is relative to the tensor's norm, from 0 to below 1, not {error!r}.")
+    if size is not None and not (isinstance(size, Integral) and size > 0):
+        raise InvalidArgument(
+            f"size counts the numbers to store, as in tensor.size // 4. It cannot be {size!r}."
+        )
+
+
+def rank_list(ranks: int | Iterable[int], count: int) -> list[int]:
+    listed = list(ranks) if isinstance(ranks, Iterable) else [ranks] * count
+    if len(listed) != count or not all(isinstance(rank, Integral) and rank > 0 for rank in listed):
+        raise InvalidArgument(f"ranks must be a positive whole number, or {count} of them, not {ranks!r}.")
+    return [int(rank) for rank in listed]
+
+
+def check_fits(smallest: int, size: int) -> None:
+    if size < smallest:
+        raise InvalidArgument(
+            f"Even at rank 1 this network stores {smallest} numbers. Raise size from {size}."
+        )
+
+
+def truncation_rank(singular_values: Array, max_error: float) -> int:
+    """The smallest rank whose discarded tail has a norm of at most `max_error`."""
+    tail_norms = np.hypot.accumulate(singular_values[::-1])
+    return max(1, int(np.count_nonzero(tail_norms > max_error)))
+
+
+def lapack_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    return np.linalg.svd(matrix, full_matrices=False)
+
+
+class Truncation:
+    """A run of `steps` cuts that share one relative `error`, or keep to `ranks`, or else keep everything."""
+
+    def __init__(
+        self, steps: int, error: float | None, ranks: int | Iterable[int] | None, svd: Svd | None = None
+    ) -> None:
+        self._steps_left = steps
+        self._error = error
+        self._allowance: float | None = None
+        self._ranks = None if ranks is None else rank_list(ranks, steps)
+        self._svd = svd
+
+    def split(self, matrix: Array) -> tuple[Array, Array]:
+        """`matrix ≈ basis @ rest`, where `basis` holds the leading left singular vectors."""
+        cut = None if self._svd else self._split_by_gram(matrix)
+        basis, rest, values = cut or self._split_by_svd(matrix)
+        if self._allowance:
+            # The cuts are orthogonal, so their errors add in squares; what one leaves, the next may use.
+            self._allowance *= math.sqrt(max(0, 1 - (norm(values[len(rest) :]) / self._allowance) ** 2))
+        self._steps_left -= 1
+        return np.ascontiguousarray(basis), rest
+
+    def _rank(self, values: Array) -> int:
+        if self._ranks:
+            return min(self._ranks[-self._steps_left], len(values))
+        if self._error is None:
+            return len(values)
+        if self._allowance is None:
+            self._allowance = self._error * norm(values)  # the first matrix is the whole tensor
+        return truncation_rank(values, self._allowance / math.sqrt(self._steps_left))
+
+    def _split_by_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
+        u, values, vt = (self._svd or lapack_svd)(matrix)
+        rank = self._rank(values)
+        return u[:, :rank], values[:rank, None] * vt[:rank], values
+
+    def _split_by_gram(self, matrix: Array) -> tuple[Array, Array, Array] | None:
+        gram = _gram(matrix)
+        if gram is None:
+            return None
+        squares, vectors = np.linalg.eigh(gram)
+        values = np.sqrt(squares[::-1].clip(0))
+        rank = self._rank(values)
+        # The first value dropped must be sound too: below the noise it could hide a direction that matters.
+        if values[min(rank, len(values) - 1)] < GRAM_TRUSTED * values[0]:
+            return None
+        leading = np.ascontiguousarray(vectors[:, ::-1][:, :rank])
+        if len(gram) == len(matrix):
+            return leading, leading.T @ matrix, values
+        return matrix @ (leading / values[:rank]), values[:rank, None] * leading.T, values
+
+
+def _gram(matrix: Array) -> Array | None:
+    """The smaller of the two Gram matrices, unless squaring leaves the range of a float."""
+    wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+    with np.errstate(all="ignore"):
+        gram: Array = wide @ wide.T
+        return gram if 1e-200 < np.trace(gram) < 1e200 else None
+
+
+def singular_values(matrix: Array) -> Array:
+    if (gram := _gram(matrix)) is not None:
+        values: Array = np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0))
+        # Noise in the tail is harmless while a good part of the spectrum stands clear of it.
+        if values[len(values) // 2] > GRAM_TRUSTED**1.5 * values[0]:
+            return values
+    return np.linalg.svdvals(matrix).astype(np.float64, copy=False)
+
+
+def ranks_within(size: int, spectra: Sequence[Array], storage: Storage) -> list[int]:
+    """Ranks that store at most `size` numbers: raise whichever one gains most energy per number added."""
+    ranks = [1] * len(spectra)
+    used = storage(ranks)
+    check_fits(used, size)
+    energies = [(values / (norm(values) or 1)) ** 2 for values in spectra]
+    while True:
+        offers = []
+        for bond, energy in enumerate(energies):
+            if ranks[bond] < len(energy) and energy[ranks[bond]] > 0:
+                needed = storage([*ranks[:bond], ranks[bond] + 1, *ranks[bond + 1 :]])
+                if needed <= size:
+                    offers.append((energy[ranks[bond]] / (needed - used), bond, needed))
+        if not offers:
+            return ranks
+        _, bond, used = max(offers)
+        ranks[bond] += 1
