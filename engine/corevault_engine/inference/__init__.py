@@ -1,0 +1,1 @@
+"""Image classifiers. Importing a module here loads torch, or raises MissingExtra."""
