@@ -11,8 +11,14 @@ from numpy.typing import ArrayLike
 from tensorly.cp_tensor import CPTensor
 
 from corevault_engine.errors import InvalidArgument
-from corevault_engine.tensor.arrays import Array, norm, real_tensor
-from corevault_engine.tensor.truncation import check_fits, check_target, rank_list, truncation_rank
+from corevault_engine.tensor.arrays import Array, norm, real_tensor, unfold
+from corevault_engine.tensor.truncation import (
+    check_fits,
+    check_target,
+    rank_list,
+    singular_values,
+    truncation_rank,
+)
 
 ROUNDING = 1e-14  # relative to the tensor's norm
 
@@ -31,7 +37,7 @@ def cp(
 ) -> CPTensor:
     """A sum of rank-one terms, whose weights are all 1. The targets are those of `tt_svd`.
 
-    Each fit takes at most `sweeps` rounds. With `error`, the rank is the lowest that a bisection finds.
+    Each fit takes at most `sweeps` rounds. With `error`, the rank is the lowest that a search finds.
     """
     check_target(error, ranks, size)
     if not isinstance(sweeps, int) or sweeps < 0:
@@ -53,14 +59,8 @@ def cp(
         factors = _fit(unit, terms.leading(limit), sweeps)
     else:
         factors = terms.leading(enough)
-    too_few = 0
-    while error and enough - too_few > 1:
-        rank = (too_few + enough) // 2
-        trial = _fit(unit, terms.leading(rank), sweeps)
-        if norm(unit - CPTensor((None, trial)).to_tensor()) <= error:
-            factors, enough = trial, rank
-        else:
-            too_few = rank
+    if error:
+        factors = _fewest_terms(unit, terms, error, sweeps) or factors
 
     # Spread each term's weight evenly, so that no factor needs a wider range than the others.
     lengths = [np.linalg.norm(factor, axis=0).clip(1e-300) for factor in factors]
@@ -91,6 +91,23 @@ class _OrthogonalTerms:
         return factors
 
 
+def _fewest_terms(unit: Array, terms: _OrthogonalTerms, error: float, sweeps: int) -> list[Array] | None:
+    """A fit within `error` that has fewer terms than the orthogonal sum needs, if the search finds one."""
+    found = None
+    enough = truncation_rank(terms.weights, max(error, ROUNDING))
+    # No sum of fewer terms than an unfolding's rank can do. Climb from there, since spare terms slow a fit.
+    rank = max(truncation_rank(singular_values(unfold(unit, mode)), error) for mode in range(unit.ndim))
+    too_few, stride = rank - 1, 1
+    while too_few < rank < enough:
+        trial = _fit(unit, terms.leading(rank), sweeps)
+        if norm(unit - CPTensor((None, trial)).to_tensor()) <= error:
+            found, enough = trial, rank
+        else:
+            too_few = rank
+        rank, stride = min(too_few + stride, (too_few + enough) // 2), stride * 2
+    return found
+
+
 def _fit(unit: Array, factors: list[Array], sweeps: int) -> list[Array]:
     """`unit` has norm 1 and its longest mode last."""
     rank = factors[0].shape[1]
@@ -103,10 +120,11 @@ def _fit(unit: Array, factors: list[Array], sweeps: int) -> list[Array]:
         reduced = (matrix @ factors[-1]).reshape(*unit.shape[:-1], rank)
         for mode in modes:
             if mode < modes[-1]:
-                others = [item for k in modes[:-1] if k != mode for item in (factors[k], [k, unit.ndim])]
-                projected = np.einsum(reduced, [*modes[:-1], unit.ndim], *others, [mode, unit.ndim])
+                others = _khatri_rao([factors[k] for k in modes[:-1] if k != mode], rank)
+                slices = np.moveaxis(reduced, mode, 0).reshape(unit.shape[mode], -1, rank)
+                projected = np.einsum("ijr,jr->ir", slices, others)
             else:
-                projected = matrix.T @ _khatri_rao(factors[:-1])
+                projected = matrix.T @ _khatri_rao(factors[:-1], rank)
             normal = np.prod([grams[k] for k in modes if k != mode], axis=0)
             normal[np.diag_indices(rank)] *= 1 + ROUNDING * rank  # terms that merge make it singular
             factors[mode] = np.linalg.solve(normal, projected.T).T
@@ -118,8 +136,8 @@ def _fit(unit: Array, factors: list[Array], sweeps: int) -> list[Array]:
     return factors
 
 
-def _khatri_rao(factors: list[Array]) -> Array:
-    product = factors[0]
-    for factor in factors[1:]:
-        product = (product[:, None] * factor).reshape(-1, factor.shape[1])
+def _khatri_rao(factors: list[Array], rank: int) -> Array:
+    product: Array = np.ones((1, rank))
+    for factor in factors:
+        product = (product[:, None] * factor).reshape(-1, rank)
     return product

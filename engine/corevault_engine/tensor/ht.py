@@ -18,8 +18,8 @@ Pair: TypeAlias = "tuple[Tree, Tree]"
 class HTTensor:
     """`frames[mode]` has the shape (n[mode], rank of that leaf).
 
-    `transfers[left, right]` has the shape (rank of left, rank of right, rank of the pair); the root's rank is 1.
-    `shape` is the full tensor's, and `ranks` maps every node to its rank.
+    `transfers[left, right]` has the shape (rank of left, rank of right, rank of the pair),
+    and the root's rank is 1. `shape` is the full tensor's, and `ranks` maps every node to its rank.
     """
 
     def __init__(self, tree: Pair, frames: Sequence[ArrayLike], transfers: Mapping[Pair, ArrayLike]) -> None:
@@ -82,18 +82,11 @@ def ht_svd(
     root = _balanced(range(len(shape))) if tree is None else tree
     _check_tree(root, len(shape))
     nodes: list[Tree] = [*range(len(shape)), *_pairs(root)[:-1]]
-    limits: int | list[int] | None
     if size is not None:
-        spectra = [singular_values(unfold(core, *_modes(node))) for node in nodes]
-        limits = ranks_within(
-            size, spectra, lambda r: ht_storage(shape, root, dict(zip(nodes, r, strict=True)))
-        )
-    elif isinstance(ranks, Mapping):
-        if set(ranks) - {root} != set(nodes):
-            raise InvalidArgument(f"ranks needs an entry for each of the nodes {nodes}, not {list(ranks)}.")
-        limits = [ranks[node] for node in nodes]
-    else:
-        limits = ranks
+        ranks = _ranks_within(size, core, root, nodes)
+    if isinstance(ranks, Mapping) and set(ranks) - {root} != set(nodes):
+        raise InvalidArgument(f"ranks needs an entry for each of the nodes {nodes}, not {list(ranks)}.")
+    limits = [ranks[node] for node in nodes] if isinstance(ranks, Mapping) else ranks
     truncation = Truncation(len(nodes), error, limits, svd)
 
     frames, transfers = [], {}
@@ -110,6 +103,17 @@ def ht_svd(
         axes = [node, *(axes[axis] for axis in others)]
     transfers[root] = unfold(core, axes.index(root[0]))[:, :, None]
     return HTTensor(root, frames, transfers)
+
+
+def _ranks_within(size: int, tensor: Array, root: Pair, nodes: list[Tree]) -> dict[Tree, int]:
+    # The root's two children split the modes alike, so they share one rank.
+    free = [node for node in nodes if node != root[1]]
+
+    def by_node(ranks: Sequence[int]) -> dict[Tree, int]:
+        return dict(zip(free, ranks, strict=True)) | {root[1]: ranks[free.index(root[0])]}
+
+    spectra = [singular_values(unfold(tensor, *_modes(node))) for node in free]
+    return by_node(ranks_within(size, spectra, lambda ranks: ht_storage(tensor.shape, root, by_node(ranks))))
 
 
 def _balanced(modes: range) -> Pair:

@@ -13,8 +13,9 @@ Svd = Callable[[Array], tuple[Array, Array, Array]]
 Storage = Callable[[Sequence[int]], int]
 
 # A Gram matrix squares the condition number. Above this share of the largest singular value
-# its results keep 8 digits; a cut below it is left to LAPACK's SVD.
-GRAM_TRUSTED = 1e-4
+# its results keep 6 digits; a cut below it is left to LAPACK's SVD.
+GRAM_TRUSTED = 1e-5
+MARGIN = 1 - 1e-4  # of the error allowed, for the digits lost
 
 
 def check_target(error: float | None, ranks: object, size: int | None) -> None:
@@ -80,7 +81,7 @@ class Truncation:
         if self._error is None:
             return len(values)
         if self._allowance is None:
-            self._allowance = self._error * norm(values)  # the first matrix is the whole tensor
+            self._allowance = MARGIN * self._error * norm(values)  # the first matrix is the whole tensor
         return truncation_rank(values, self._allowance / math.sqrt(self._steps_left))
 
     def _split_by_svd(self, matrix: Array) -> tuple[Array, Array, Array]:
@@ -116,7 +117,7 @@ def singular_values(matrix: Array) -> Array:
     if (gram := _gram(matrix)) is not None:
         values: Array = np.sqrt(np.linalg.eigvalsh(gram)[::-1].clip(0))
         # Noise in the tail is harmless while a good part of the spectrum stands clear of it.
-        if values[len(values) // 2] > GRAM_TRUSTED**1.5 * values[0]:
+        if values[len(values) // 2] > GRAM_TRUSTED * values[0]:
             return values
     return np.linalg.svdvals(matrix).astype(np.float64, copy=False)
 

@@ -96,8 +96,8 @@ def _checked_cores(train: Iterable[ArrayLike]) -> list[Array]:
 
 def _bond_spectra(right_orthogonal: list[Array]) -> list[Array]:
     spectra = []
-    carried = np.ones((1, 1))
+    carried: Array = np.ones((1, 1))
     for core in right_orthogonal[:-1]:
-        carried = np.linalg.qr(np.tensordot(carried, core, 1).reshape(-1, core.shape[2]), mode="r")
+        carried = np.linalg.qr(np.tensordot(carried, core, 1).reshape(-1, core.shape[2])).R
         spectra.append(singular_values(carried))
     return spectra
