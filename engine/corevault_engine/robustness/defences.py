@@ -77,7 +77,7 @@ def jpeg(pixels: Pixels, quality: int = 75) -> Pixels:
     return np.array(JpegImageFile(file))  # Image.open would take a large image of our own for a bomb
 
 
-DEFENCES: Mapping[str, Callable[[Pixels], Pixels]] = MappingProxyType(
+DEFENCES: Mapping[str, Callable[..., Pixels]] = MappingProxyType(
     {
         "median": median,
         "gaussian": gaussian,

@@ -17,6 +17,7 @@ MAX_PATCHES_A_SIDE = 64
 MIN_UNSATURATED = 128
 SATURATION_MARGIN = 12
 ROUNDING_NOISE = 0.3  # in grey levels
+EVEN_CONTRAST = 10
 
 _COSINES = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4)
 _WAVES = np.kron(_COSINES, _COSINES)[1:]  # the 2-D DCT, less the patch's mean
@@ -25,8 +26,8 @@ _BAND_MEANS = (_BANDS / _BANDS.sum(axis=1, keepdims=True)).T
 
 
 def _basis(colours: list[list[int]]) -> Matrix:
-    rows = np.concatenate([np.kron(_WAVES, colour) for colour in colours])
-    basis: Matrix = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).T.astype(np.float32)
+    rows = np.stack([np.kron(_WAVES, colour) for colour in colours])
+    basis: Matrix = (rows / np.linalg.norm(rows, axis=2, keepdims=True)).mT.astype(np.float32, order="C")
     return basis
 
 
@@ -35,28 +36,29 @@ _COLOUR_BASIS = _basis([[1, 1, 1], [1, 0, -1], [1, -2, 1]])  # brightness and tw
 
 
 def patch_spectrum(pixels: Pixels) -> NDArray[np.float64]:
-    """Logarithms of 20 amplitudes for a grey image and 60 for a colour one. Sides are MIN_SIDE or more.
+    """Logarithms of 30 amplitudes for a grey image and 90 for a colour one. Sides are MIN_SIDE or more.
 
-    For all patches and for the flattest quarter, and for each of brightness and the two colours:
-    the singular values in five groups, and the DCT coefficients in five bands.
+    Three views: all patches, the flattest quarter, and all with their contrast evened out. For each, in
+    brightness and in the two colours: the singular values in five groups, and the DCT in five bands.
     """
     patches = _patches(np.atleast_3d(pixels))
     if patches.shape[2] == 3 and all(np.array_equal(patches[..., 0], patches[..., k]) for k in (1, 2)):
         patches = patches[..., :1]
     rows = patches.reshape(len(patches), -1).astype(np.float32)
     brightness = np.einsum("ij->i", rows) / rows.shape[1]
-    waves = rows @ (_GREY_BASIS if patches.shape[2] == 1 else _COLOUR_BASIS)
     unsaturated = np.abs(brightness - 127.5) < 127.5 - SATURATION_MARGIN  # clipping hides half an attack
     if np.count_nonzero(unsaturated) >= MIN_UNSATURATED:
-        waves = waves[unsaturated]
-    texture = np.einsum("ij,ij->i", waves[:, : len(_WAVES)], waves[:, : len(_WAVES)])
-    quarter = len(waves) // 4
-    flattest = waves[np.argpartition(texture, quarter)[:quarter]]
-    return np.concatenate([_amplitudes(waves), _amplitudes(flattest)], axis=None)
+        rows = rows[unsaturated]
+    waves = rows @ (_GREY_BASIS if patches.shape[2] == 1 else _COLOUR_BASIS)  # colour, patch, wave
+    energy = np.einsum("cpw,cpw->cp", waves, waves) / len(_WAVES)
+    quarter = len(rows) // 4
+    flattest = waves[:, np.argpartition(energy[0], quarter)[:quarter]]
+    evened = waves * (EVEN_CONTRAST / np.sqrt(energy + 1))[..., None]
+    return np.concatenate([_amplitudes(view) for view in (waves, flattest, evened)], axis=None)
 
 
 def _patches(image: Pixels) -> Pixels:
-    """(patch, pixel, channel), from an even grid over the centre. Their number does not grow with the image."""
+    """(patch, pixel, channel), from an even grid over the centre: a large image costs no more."""
     height, width, channels = image.shape
     count = int(min(height, width) * CENTRE) // 4
     top, left = (height - 4 * count) // 2, (width - 4 * count) // 2
@@ -69,8 +71,7 @@ def _patches(image: Pixels) -> Pixels:
 
 
 def _amplitudes(waves: Matrix) -> NDArray[np.float64]:
-    colours = np.split(waves, waves.shape[1] // len(_WAVES), axis=1)
-    grams = np.array([colour.T @ colour for colour in colours], np.float64) / len(waves)
+    grams = (waves.mT @ waves).astype(np.float64) / waves.shape[1]
     singular = np.log(np.sqrt(np.linalg.eigvalsh(grams).clip(0)) + ROUNDING_NOISE)
     bands = np.log(np.sqrt(grams.diagonal(axis1=1, axis2=2) @ _BAND_MEANS) + ROUNDING_NOISE)
     return np.hstack([singular.reshape(len(grams), -1, 3).mean(axis=2), bands])

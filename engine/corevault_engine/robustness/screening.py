@@ -3,15 +3,17 @@
 import functools
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from corevault_engine.errors import InvalidArgument
 from corevault_engine.robustness.arrays import Pixels, checked_pixels
 from corevault_engine.robustness.patch_spectrum import MIN_SIDE, patch_spectrum
+from corevault_engine.tensor.arrays import Array
+
+Layer = tuple[Array, Array]  # weights and bias
 
 THRESHOLD = 0.0
 """An image is flagged when its score is above this."""
@@ -28,8 +30,7 @@ def score(pixels: Pixels) -> float:
     if min(pixels.shape[:2]) < MIN_SIDE:
         return math.nan
     spectrum = patch_spectrum(pixels)
-    weights, bias = _models()[len(spectrum)]
-    return float(spectrum @ weights + bias)
+    return network_output(_networks()[len(spectrum)], spectrum)
 
 
 def calibrate(clean_scores: Iterable[float], false_positive_rate: float = 0.01) -> float:
@@ -57,8 +58,18 @@ def images_needed(false_positive_rate: float) -> int:
     return max(1, math.ceil(1 / false_positive_rate - 1e-6) - 1)
 
 
+def network_output(layers: Sequence[Layer], spectrum: Array) -> float:
+    """With one layer, this is the logit of a logistic model."""
+    *hidden, (last_weights, last_bias) = layers
+    for weights, bias in hidden:
+        spectrum = np.tanh(spectrum @ weights + bias)
+    return float((spectrum @ last_weights + last_bias)[0])
+
+
 @functools.cache
-def _models() -> dict[int, tuple[NDArray[np.float64], float]]:
-    """The logistic models for grey and for colour, by the length of the spectrum that each takes."""
-    models = json.loads(DETECTOR_FILE.read_bytes()).values()
-    return {len(model["weights"]): (np.array(model["weights"]), model["bias"]) for model in models}
+def _networks() -> dict[int, list[Layer]]:
+    """The one for grey and the one for colour, by the length of the spectrum that each takes."""
+    return {
+        len(layers[0][0]): [(np.array(weights), np.array(bias)) for weights, bias in layers]
+        for layers in json.loads(DETECTOR_FILE.read_bytes()).values()
+    }

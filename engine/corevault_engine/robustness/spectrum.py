@@ -105,7 +105,7 @@ def _mean_decay(spectra: list[Vector]) -> float:
 
 
 def _decay(values: Vector) -> float:
-    """Least squares on the values themselves. A line through their logarithms does not give the paper's figures."""
+    """Least squares on the values themselves, not on their logarithms: that gives the paper's figures."""
     from scipy.optimize import least_squares
 
     if len(values) < MIN_FITTED:
