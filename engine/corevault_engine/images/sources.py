@@ -1,0 +1,136 @@
+"""Paths, bytes, arrays and PIL images, as callers pass them to `put`."""
+
+import hashlib
+import io
+import os
+import stat
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFile
+
+from corevault_engine.errors import BadInput, TooLarge
+from corevault_engine.images.formats.sniffing import sniff
+from corevault_engine.images.items import Frozen, Pixels, Source
+from corevault_engine.limits import MAX_FILE_BYTES
+
+_PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"}
+_ARRAY_MODES = {"L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
+_BESIDE_PIXELS = {"exif", "icc_profile", "transparency", "xmp"}
+
+
+def freeze(source: Source) -> Frozen:
+    """`source` in a form that stays the same whatever the caller does next."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if isinstance(source, str | os.PathLike):
+        return Path(source).absolute()
+    if isinstance(source, np.ma.MaskedArray):
+        raise BadInput("A masked array would lose its mask. Pass array.filled(value) instead.")
+    if isinstance(source, np.ndarray):
+        check_size(source.nbytes)
+        return np.array(source, source.dtype.newbyteorder("="), order="C")
+    if isinstance(source, Image.Image):
+        try:
+            return _freeze_image(source)
+        except (OSError, ValueError, SyntaxError, EOFError) as error:
+            raise BadInput(f"The PIL image cannot be read ({error}). Pass its file instead.") from error
+    raise BadInput(
+        f"A {type(source).__name__} is not an image. Pass a path, the bytes of a file, a PIL image, "
+        "or a NumPy array of height × width (× channels)."
+    )
+
+
+def _freeze_image(image: Image.Image) -> Frozen:
+    if isinstance(image, ImageFile.ImageFile) and (file := _untouched_file(image)):
+        return file
+    exif = image.getexif()
+    several = getattr(image, "n_frames", 1) > 1
+    if image.mode in _ARRAY_MODES and not (several or exif or _BESIDE_PIXELS & image.info.keys()):
+        return freeze(np.asarray(image))
+    if image.mode not in _PNG_MODES | _ARRAY_MODES | {"CMYK"}:
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    # A loaded image may have been drawn on, and only its current frame shows that.
+    frame, buffer = image.copy(), io.BytesIO()
+    if image.mode in _PNG_MODES:
+        frame.save(buffer, "PNG", exif=exif or b"", compress_level=1)
+    else:
+        frame.save(buffer, "TIFF", exif=exif, compression="tiff_adobe_deflate")
+    return _all_frames(image, buffer.getvalue()) if several else buffer.getvalue()
+
+
+def _untouched_file(image: ImageFile.ImageFile) -> bytes | None:
+    """The file of an image that was opened and never loaded: Pillow would cut 16-bit colour to 8 bits."""
+    if image.fp is None or image.tell() or image.decoderconfig or not image.tile:
+        return None
+    position = image.fp.tell()
+    check_size(image.fp.seek(0, os.SEEK_END))
+    image.fp.seek(0)
+    file = image.fp.read()
+    image.fp.seek(position)
+    return file if _same_exif(image, file) and sniff(file) else None
+
+
+def _same_exif(image: Image.Image, file: bytes) -> bool:
+    with Image.open(io.BytesIO(file)) as original:
+        return original.info == image.info and original.getexif().get(0x0112) == image.getexif().get(0x0112)
+
+
+def _all_frames(image: Image.Image, current: bytes) -> bytes:
+    position, buffer = image.tell(), io.BytesIO()
+    frames = []
+    for index in range(getattr(image, "n_frames", 1)):
+        image.seek(index)
+        frames.append(Image.open(io.BytesIO(current)) if index == position else image.copy())
+    image.seek(position)
+    if len({frame.mode for frame in frames}) > 1:
+        frames = [frame.convert("RGBA" if image.has_transparency_data else "RGB") for frame in frames]
+    frames[0].save(buffer, "TIFF", save_all=True, append_images=frames[1:], compression="tiff_adobe_deflate")
+    return buffer.getvalue()
+
+
+def size_of(frozen: Frozen) -> int:
+    """In bytes; 0 for a path that cannot be read."""
+    if isinstance(frozen, Path):
+        try:
+            return frozen.stat().st_size
+        except (OSError, ValueError):
+            return 0
+    return len(frozen) if isinstance(frozen, bytes) else frozen.nbytes
+
+
+def load(frozen: Frozen) -> bytes | Pixels:
+    if not isinstance(frozen, Path):
+        check_size(size_of(frozen))
+        return frozen
+    try:
+        status = frozen.stat()
+        if stat.S_ISREG(status.st_mode):
+            check_size(status.st_size)
+            with frozen.open("rb", buffering=0) as file:
+                return file.readall()
+    except TooLarge:
+        raise
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise BadInput(f"The file cannot be read: {cause}. Check its path and permissions.") from error
+    if stat.S_ISDIR(status.st_mode):
+        raise BadInput("This is a folder, not a file. Use put_folder for it.")
+    raise BadInput("This is a pipe, socket or device, not a file. Save its content to a file first.")
+
+
+def check_size(size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise TooLarge(f"It holds {size:,} bytes, and the limit is {MAX_FILE_BYTES >> 30} GiB. Split it up.")
+
+
+def digest(content: bytes | Pixels) -> bytes:
+    """16 bytes that identify the content. No file shares them with an array."""
+    if isinstance(content, bytes):
+        hasher = hashlib.sha256(b"file\0")
+        hasher.update(content)
+    else:
+        hasher = hashlib.sha256(f"array {content.shape} {content.dtype.name}\0".encode())
+        if content.dtype.kind in "biuf":  # `examine` refuses the rest
+            hasher.update(np.ascontiguousarray(content, content.dtype.newbyteorder("<")).data)
+    return hasher.digest()[:16]
