@@ -9,7 +9,10 @@ from benchmarks.robustness.corpus import PATCH_SCALES, TABLE_6, print_header, pr
 from corevault import codec
 from corevault.robustness import DEFENCES, THRESHOLD, score
 
-PHOTOGRAPHS = ["astronaut", "brick", "camera", "cell", "chelsea", "clock", "coffee", "coins", "grass", "gravel", "hubble_deep_field", "immunohistochemistry", "moon", "page", "retina", "rocket", "text"]
+PHOTOGRAPHS = (
+    "astronaut", "brick", "camera", "cell", "chelsea", "clock", "coffee", "coins", "grass", "gravel",
+    "hubble_deep_field", "immunohistochemistry", "moon", "page", "retina", "rocket", "text",
+)  # fmt: skip
 FIXED_RADIUS = [
     ("fgm-linf", "8-255"),
     ("bim-linf", "8-255"),
