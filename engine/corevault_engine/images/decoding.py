@@ -1,5 +1,7 @@
 """From a file's bytes to a Raster, by the decoder that its content calls for."""
 
+import logging
+
 import imagecodecs
 from PIL import Image
 
@@ -7,6 +9,10 @@ from corevault_engine.errors import BadInput, Error, TooLarge
 from corevault_engine.images.formats import jpeg, netpbm, pillow, png
 from corevault_engine.images.names import printable
 from corevault_engine.images.raster import Raster
+
+# They log remarks, with no file name, even on sound files. Without a handler these would go to stderr.
+for library in ("imagecodecs", "tifffile"):
+    logging.getLogger(library).addHandler(logging.NullHandler())
 
 
 def decode(file: bytes, format: str) -> Raster | None:

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 
 from corevault_engine.errors import BadInput, Conflict, DiskFull, Error, Unavailable
-from corevault_engine.files import write_atomically
+from corevault_engine.files import is_disk_full, write_atomically
 from corevault_engine.images.label_export import LabelFiles
 from corevault_engine.images.names import clean_name
 
@@ -25,7 +25,8 @@ class Destination:
 
     def write(self, name: str, data: bytes) -> bool:
         """False if the same bytes were already there. Safe to call from several threads."""
-        path = self.folder / clean_name(name)
+        name = clean_name(name)
+        path = self.folder / name
         try:
             self._make_folders(name, path)
             if not os.path.lexists(path) and self._create(path, data):
@@ -40,7 +41,7 @@ class Destination:
         return True
 
     def _make_folders(self, name: str, path: Path) -> None:
-        parts = Path(clean_name(name)).parts
+        parts = Path(name).parts
         if len(parts) != name.count("/") + 1 or Path(name).anchor:  # '\' and 'C:' on Windows
             raise BadInput(f"This file system cannot hold the name {name!r}. Use `download` for it.")
         folder = self.folder
@@ -70,7 +71,7 @@ class Destination:
 
     def _explain(self, error: OSError | UnicodeError, path: Path) -> Error:
         code = error.errno if isinstance(error, OSError) else errno.EILSEQ
-        if code in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and is_disk_full(error):
             return DiskFull(f"{self.folder} has no room left. Free some, then run the command again.")
         cause = os.strerror(code) if code else error
         if code in (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.EEXIST):

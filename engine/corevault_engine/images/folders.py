@@ -1,6 +1,7 @@
 """The files of a folder, an archive or one file, each with its name and label."""
 
 import errno
+import json
 import os
 import unicodedata
 from collections.abc import Iterator
@@ -119,7 +120,12 @@ def _follow(link: Path, source: Path, linked: bool, inventory: Inventory) -> boo
 
 
 def _is_vault(folder: Path) -> bool:
-    return (folder / "vault.json").is_file() and (folder / ".gitignore").is_file()
+    config = folder / "vault.json"
+    with suppress(OSError, ValueError, TypeError):
+        if config.is_file():
+            with config.open("rb") as file:
+                return {"vault", "stores", "catalog"} <= set(json.loads(file.read(1 << 20)))
+    return False
 
 
 def _list(path: Path, name: str, inventory: Inventory) -> None:

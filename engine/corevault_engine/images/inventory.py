@@ -4,13 +4,13 @@ import json
 import posixpath
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 from corevault_engine.errors import BadInput, Conflict
 from corevault_engine.images.items import Frozen, Item, Label, Notice, Refusal
 from corevault_engine.images.label_files import CSV, WHOLE_NUMBER, read_rows
-from corevault_engine.images.names import IMAGE_SUFFIXES, clean_name, printable, suffix
+from corevault_engine.images.names import IMAGE_SUFFIXES, class_folder, clean_name, printable, suffix
 from corevault_engine.images.scratch import scratch_database
 from corevault_engine.limits import MAX_LABEL_BYTES
 
@@ -18,6 +18,7 @@ _SCHEMA = """
     CREATE TABLE taken (name PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE rows (loose, name, label_file, line, entry, used, PRIMARY KEY (loose, name, label_file))
         WITHOUT ROWID;
+    CREATE TABLE labelled_folders (folder, is_class, PRIMARY KEY (folder, is_class)) WITHOUT ROWID;
     CREATE TABLE classes (sample PRIMARY KEY, label) WITHOUT ROWID;
 """
 _JUNK_FILES = {".ds_store", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r"}
@@ -64,7 +65,7 @@ class Inventory:
     def add_label_file(self, name: str, file: IO[bytes]) -> None:
         name = clean_name(name)
         folder = posixpath.dirname(name)
-        numbers = name.lower().endswith(CSV)
+        numbers, last = name.lower().endswith(CSV), None
         for row in read_rows(name, file):
             if not row.file_name:
                 self.note("Rows of label files that name no file", f"{name} line {row.line}")
@@ -72,6 +73,10 @@ class Inventory:
             numbers = numbers and (row.label is None or bool(WHOLE_NUMBER.fullmatch(str(row.label))))
             path = unicodedata.normalize("NFC", posixpath.normpath(posixpath.join(folder, row.file_name)))
             key = (storable(_loosely(path)), storable(path), name)
+            parent = key[0].rpartition(b"/")[0]
+            sign = (parent, storable(str(row.label).casefold()) == parent.rpartition(b"/")[2])
+            if row.label is not None and sign != last:
+                self.database.execute("INSERT OR IGNORE INTO labelled_folders VALUES (?, ?)", last := sign)
             entry = json.dumps([row.labelled, row.label, row.metadata])
             insert = "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?, ?, 0)"
             if not self.database.execute(insert, (*key, row.line, entry)).rowcount:
@@ -101,7 +106,7 @@ class Inventory:
     def describe(
         self, found: str, source: Frozen, label: Label, is_other_file: Callable[[str], bool]
     ) -> Item | Refusal:
-        """`label` holds unless a label file gives one. `is_other_file` says if a path names a file besides this."""
+        """`label` is the class folder's. `is_other_file` says whether a path names a file besides this."""
         try:
             name = clean_name(found)
         except BadInput as error:
@@ -125,7 +130,12 @@ class Inventory:
         if not rows:
             if suffix(item.name) in IMAGE_SUFFIXES and self._is_covered(item.name):
                 self.note("Images that have no row in their label file", item.name)
-            return item
+            # A folder such as images/, whose other files have labels that are not its name, is no class.
+            query = "SELECT max(is_class) FROM labelled_folders WHERE folder = ?"
+            (is_class,) = self.database.execute(query, (loose.rpartition(b"/")[0],)).fetchone()
+            return (
+                replace(item, label=None) if is_class == 0 and item.label == class_folder(item.name) else item
+            )
         labels: dict[Label, str] = {}
         metadata: dict[str, Any] = {}
         for path, label_file, entry in rows:

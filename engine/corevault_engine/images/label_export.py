@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import mmap
+import posixpath
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -47,7 +48,7 @@ class LabelFiles:
         self._lock = threading.Lock()
         self._loose_rows_needed = False
         self._rows = scratch_database(
-            "CREATE TABLE rows (folder, name, origin, entry, PRIMARY KEY (folder, name)) WITHOUT ROWID"
+            "CREATE TABLE rows (folder, name, origin, parent, entry, PRIMARY KEY (folder, name))"
         )
 
     def add(self, file_name: str, label: Label, metadata: Mapping[str, Any], label_file: str | None) -> None:
@@ -59,13 +60,22 @@ class LabelFiles:
         with self._lock, scratch_space():
             self._loose_rows_needed |= not origin and bool(metadata or label != class_folder(file_name))
             self._rows.execute(
-                "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)",
-                (folder, file_name, origin, json.dumps([label, dict(metadata)])),
+                "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)",
+                (
+                    folder,
+                    file_name,
+                    origin,
+                    posixpath.dirname(file_name),
+                    json.dumps([label, dict(metadata)]),
+                ),
             )
 
     def close(self) -> list[str]:
         """Writes one label file for each folder that needs one, and returns their names."""
         with self._lock, scratch_space(), closing(self._rows):
+            # Beside files that have rows, a file without one may not get its folder's name as its label.
+            mixed = "SELECT 1 FROM rows GROUP BY parent HAVING min(origin) = '' AND max(origin) != ''"
+            self._loose_rows_needed |= bool(self._rows.execute(mixed).fetchone())
             folders = self._rows.execute("SELECT folder, max(origin) FROM rows GROUP BY folder")
             return [
                 self._write(folder, origin or CSV)

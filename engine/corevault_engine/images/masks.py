@@ -1,11 +1,117 @@
-"""Tells photographs from masks and drawings, which lossy cores would harm."""
+"""Tells photographs from masks and drawings, which lossy cores would harm.
 
+A photograph has to prove itself, on a sample of its 3×3 patches. In a photograph, a patch with any contrast
+holds many values, and they change gradually. In a mask, a patch on a border holds a few values far apart;
+and where classes are scattered pixel by pixel, neighbours are no closer than any other two pixels.
+"""
+
+from typing import NamedTuple
+
+import numba
 import numpy as np
 
 from corevault_engine.images.items import Pixels
 
+_MIN_PATCHES, _MAX_PATCHES = 196, 1024
+_RICH = 6  # distinct values among a patch's nine; four regions meet at a corner, five hardly ever
+
+
+class _Survey(NamedTuple):
+    patches: int
+    flat: int  # of one value
+    hard: int  # of a few values far apart
+    even: int  # rows or columns of three in equal steps, as only a computed ramp has many
+    rich: int  # of many values
+    close: int  # rich, yet much closer together than the image's pixels are
+    straightness: float  # summed over rich patches: 1 for a slope, and about 0.6 on average for noise
+    values: int  # about how many distinct ones were seen
+
 
 def is_photograph(pixels: Pixels) -> bool:
-    grey = pixels if pixels.ndim == 2 else pixels[..., 1]
-    steps = np.abs(np.diff(grey.astype(np.int16), axis=1))
-    return bool(steps.size > 64 and np.mean((steps > 0) & (steps < 8)) > 0.1)
+    """`pixels` is HW or HW3 uint8, C-contiguous. The cost does not grow with the size."""
+    height, width = pixels.shape[:2]
+    if height < 3 or width < 3:
+        return False
+    found = _Survey(*_survey(pixels.reshape(height, width, -1)))
+    busy = found.patches - found.flat
+    if found.values < 24 or found.rich < max(40, 0.05 * busy):
+        return False
+    if found.hard > 0.4 * found.rich or found.even > 0.3 * busy:
+        return False
+    # The margin is what chance may add to the straightness of noise.
+    gradual = found.straightness > 0.62 * found.rich + 0.7 * found.rich**0.5
+    return gradual or found.close >= 0.3 * busy
+
+
+@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
+    height, width, channels = pixels.shape
+    places = (height - 2) * (width - 2)
+    count = min(places, max(_MIN_PATCHES, min(_MAX_PATCHES, places // 9)))
+    patch = np.empty(9, np.int64)
+    seen = np.zeros(4093, np.bool_)
+    centres, contrasts = np.empty(count, np.int64), np.empty(count, np.int64)
+    flat = hard = even = rich = 0
+    straightness = 0.0
+    for number in range(count):
+        if count == places:
+            top, left = divmod(number, width - 2)
+        else:  # steps of the golden ratio cover the image evenly, and fall in with no grid
+            top, left = number * (height - 2) // count, (number * 40503 & 0xFFFF) * (width - 2) >> 16
+        distinct = 0
+        for index in range(9):
+            value = 0
+            for channel in range(channels):
+                value = value << 8 | pixels[top + index // 3, left + index % 3, channel]
+            patch[index] = value
+            seen[value % 4093] = True
+            new = True
+            for earlier in range(index):
+                new &= patch[earlier] != value
+            distinct += new
+        if distinct == 1:
+            flat += 1
+            continue
+        centre, contrast = patch[4], 0
+        for index in range(9):
+            contrast = max(contrast, _distance(patch[index], centre))
+        hard += distinct <= _RICH and contrast >= 3 * distinct
+        across = patch[3] + patch[5] == 2 * centre != 2 * patch[3]
+        down = patch[1] + patch[7] == 2 * centre != 2 * patch[1]
+        even += across or down
+        if distinct >= _RICH:
+            path = 0
+            for index in (1, 3, 5, 7):
+                path += _distance(patch[index], centre)
+            straightness += (_distance(patch[3], patch[5]) + _distance(patch[1], patch[7])) / max(1, path)
+            centres[rich], contrasts[rich] = centre, contrast
+            rich += 1
+    return (
+        count,
+        flat,
+        hard,
+        even,
+        rich,
+        _close(centres[:rich], contrasts[:rich]),
+        straightness,
+        int(seen.sum()),
+    )
+
+
+@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _close(centres: Pixels, contrasts: Pixels) -> int:
+    """How many patches have less than half the contrast that far-apart pixels have at their median."""
+    count = len(centres)
+    far = np.zeros(256, np.int64)
+    for index in range(count):
+        far[_distance(centres[index], centres[(index * 389 + count // 2) % count])] += 1
+    median = np.searchsorted(far.cumsum(), count // 2)
+    return int((2 * contrasts < median).sum())
+
+
+@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _distance(first: int, second: int) -> int:
+    """Between two packed pixels: the largest difference in any channel."""
+    red = abs((first >> 16) - (second >> 16))
+    green = abs((first >> 8 & 255) - (second >> 8 & 255))
+    return max(red, green, abs((first & 255) - (second & 255)))

@@ -106,7 +106,7 @@ def _photograph(pixels: Pixels) -> Pixels | None:
         pixels = pixels[..., :3] if channels == (4,) else pixels[..., 0]
     elif channels not in ((), (3,)):
         return None
-    pixels = np.require(pixels, requirements="CW") if not pixels.flags.carray else pixels
+    pixels = pixels if pixels.flags.carray else pixels.copy()
     return pixels if is_photograph(pixels) else None
 
 

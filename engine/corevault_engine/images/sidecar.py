@@ -2,7 +2,8 @@
 
 A sidecar is empty, or a raw deflate stream (with the preset dictionary below) of chunks: four letters,
 a 32-bit big-endian length, and the content. The kinds are 'ICC ' (a profile), 'EXIF' (from its TIFF
-header on), 'XMP ', 'COM ' (a comment), 'IPTC' (a JPEG's APP13 segment), and PNG's ancillary chunks under their own names.
+header on), 'XMP ', 'COM ' (a comment), 'IPTC' (a JPEG's APP13 segment), and PNG's ancillary
+chunks under their own names.
 """
 
 import struct

@@ -12,10 +12,12 @@ from PIL import Image, ImageFile
 from corevault_engine.errors import BadInput, TooLarge
 from corevault_engine.images.formats.sniffing import sniff
 from corevault_engine.images.items import Frozen, Pixels, Source
+from corevault_engine.images.raster import check_pixels
 from corevault_engine.limits import MAX_FILE_BYTES
 
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"}
 _ARRAY_MODES = {"L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
+_ORIENTATION = 0x0112
 _BESIDE_PIXELS = {"exif", "icc_profile", "transparency", "xmp"}
 
 
@@ -33,8 +35,11 @@ def freeze(source: Source) -> Frozen:
     if isinstance(source, Image.Image):
         try:
             return _freeze_image(source)
-        except (OSError, ValueError, SyntaxError, EOFError) as error:
-            raise BadInput(f"The PIL image cannot be read ({error}). Pass its file instead.") from error
+        except TooLarge:
+            raise
+        except (OSError, ValueError, SyntaxError, EOFError, AssertionError, AttributeError) as error:
+            cause = str(error) or "its file is closed"
+            raise BadInput(f"The PIL image cannot be read ({cause}). Pass its file instead.") from error
     raise BadInput(
         f"A {type(source).__name__} is not an image. Pass a path, the bytes of a file, a PIL image, "
         "or a NumPy array of height × width (× channels)."
@@ -44,19 +49,19 @@ def freeze(source: Source) -> Frozen:
 def _freeze_image(image: Image.Image) -> Frozen:
     if isinstance(image, ImageFile.ImageFile) and (file := _untouched_file(image)):
         return file
-    exif = image.getexif()
-    several = getattr(image, "n_frames", 1) > 1
-    if image.mode in _ARRAY_MODES and not (several or exif or _BESIDE_PIXELS & image.info.keys()):
-        return freeze(np.asarray(image))
-    if image.mode not in _PNG_MODES | _ARRAY_MODES | {"CMYK"}:
-        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
-    # A loaded image may have been drawn on, and only its current frame shows that.
-    frame, buffer = image.copy(), io.BytesIO()
-    if image.mode in _PNG_MODES:
-        frame.save(buffer, "PNG", exif=exif or b"", compress_level=1)
+    check_pixels(image.height, image.width, getattr(image, "n_frames", 1))
+    frames = _frames(image)
+    first, buffer = frames[0], io.BytesIO()
+    exif = first.getexif()  # of a copy, so that a TIFF's layout tags are not among them
+    bare = not (exif or _BESIDE_PIXELS & first.info.keys())
+    if len(frames) == 1 and bare and first.mode in _ARRAY_MODES:
+        return freeze(np.asarray(first))
+    if len(frames) == 1 and first.mode in _PNG_MODES:
+        first.save(buffer, "PNG", exif=exif or b"", compress_level=1)
     else:
-        frame.save(buffer, "TIFF", exif=exif, compression="tiff_adobe_deflate")
-    return _all_frames(image, buffer.getvalue()) if several else buffer.getvalue()
+        tags = {_ORIENTATION: exif.get(_ORIENTATION, 1)}
+        first.save(buffer, "TIFF", save_all=True, append_images=frames[1:], tiffinfo=tags, compression="raw")
+    return buffer.getvalue()
 
 
 def _untouched_file(image: ImageFile.ImageFile) -> bytes | None:
@@ -68,25 +73,27 @@ def _untouched_file(image: ImageFile.ImageFile) -> bytes | None:
     image.fp.seek(0)
     file = image.fp.read()
     image.fp.seek(position)
-    return file if _same_exif(image, file) and sniff(file) else None
-
-
-def _same_exif(image: Image.Image, file: bytes) -> bool:
+    if not sniff(file):
+        return None
     with Image.open(io.BytesIO(file)) as original:
-        return original.info == image.info and original.getexif().get(0x0112) == image.getexif().get(0x0112)
+        # PNG's own getexif would load the image.
+        same_exif = Image.Image.getexif(original) == Image.Image.getexif(image)
+        return file if same_exif and original.info == image.info else None
 
 
-def _all_frames(image: Image.Image, current: bytes) -> bytes:
-    position, buffer = image.tell(), io.BytesIO()
-    frames = []
-    for index in range(getattr(image, "n_frames", 1)):
-        image.seek(index)
-        frames.append(Image.open(io.BytesIO(current)) if index == position else image.copy())
-    image.seek(position)
-    if len({frame.mode for frame in frames}) > 1:
-        frames = [frame.convert("RGBA" if image.has_transparency_data else "RGB") for frame in frames]
-    frames[0].save(buffer, "TIFF", save_all=True, append_images=frames[1:], compression="tiff_adobe_deflate")
-    return buffer.getvalue()
+def _frames(image: Image.Image) -> list[Image.Image]:
+    """Copies, in a mode that PNG or TIFF holds. Seeking would undo what was drawn on the current one."""
+    position, frames = image.tell(), [image.copy()]
+    if (count := getattr(image, "n_frames", 1)) > 1 and image.format != "MPO":
+        current = frames.pop()
+        for index in range(count):
+            image.seek(index)
+            frames.append(current if index == position else image.copy())
+        image.seek(position)
+    modes = {frame.mode for frame in frames}
+    if len(modes) == 1 and modes <= _PNG_MODES | _ARRAY_MODES | {"CMYK"}:
+        return frames
+    return [frame.convert("RGBA" if frames[0].has_transparency_data else "RGB") for frame in frames]
 
 
 def size_of(frozen: Frozen) -> int:

@@ -1,4 +1,4 @@
-"""JPEG. libjpeg-turbo decodes the samples, but fills a truncated file with grey, so the end is checked here."""
+"""JPEG. libjpeg-turbo decodes it, but fills a truncated file with grey, so the end is checked here."""
 
 import re
 import struct

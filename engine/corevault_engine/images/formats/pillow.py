@@ -12,16 +12,13 @@ from corevault_engine.images.items import Pixels
 from corevault_engine.images.orientation import orientation_of
 from corevault_engine.images.raster import Chunk, Raster, check_pixels, grey_levels, look_up
 
-_PLUGINS = {"avif": "Avif", "bmp": "Bmp", "gif": "Gif", "jp2": "Jpeg2K", "jpeg": "Jpeg", "png": "Png"} | {
-    "pnm": "Ppm",
-    "webp": "WebP",
-}
+_PLUGINS = {"jp2": "Jpeg2K", "pnm": "Ppm", "webp": "WebP"}  # the others are named after their format
 INFO_KEYS = {b"ICC ": "icc_profile", b"EXIF": "exif", b"XMP ": "xmp"}
 
 
 def open_image(file: bytes, format: str) -> Image.Image:
     """Reads the header only. `Image.open` would apply the host program's pixel limit in place of ours."""
-    plugin = _PLUGINS[format]
+    plugin = _PLUGINS.get(format, format.title())
     image: Image.Image = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(
         io.BytesIO(file)
     )
@@ -30,6 +27,8 @@ def open_image(file: bytes, format: str) -> Image.Image:
 
 
 def decode(file: bytes, format: str) -> Raster:
+    if format == "webp" and int.from_bytes(file[4:8], "little") + 8 > len(file):
+        raise EOFError
     image = open_image(file, format)
     frames = getattr(image, "n_frames", 1)
     check_pixels(image.height, image.width, frames)
@@ -65,7 +64,9 @@ def _frames(image: Image.Image, count: int) -> Pixels:
     for index in range(count):
         image.seek(index)
         frames[index] = np.asarray(image.convert(mode))
-    return frames
+    # GIF and WebP mark what did not change as transparent, though no composed frame is.
+    unused_alpha = mode == "RGBA" and image.format != "PNG" and frames[..., 3].min() == 255
+    return frames[..., :3] if unused_alpha else frames
 
 
 def _palette(image: Image.Image) -> Pixels:

@@ -41,8 +41,11 @@ def decode(file: bytes) -> Raster:
         # Pages, separate channels, depth, rows, columns, interleaved channels.
         samples = np.moveaxis(planes.reshape(-1, *first.shaped), 1, -1)
         samples = samples.reshape(count, first.imagelength, first.imagewidth, first.samplesperpixel)
-        if first.samplesperpixel == 1 and first.shaped_description != _one_channel(first):
+        described = tiff.shaped_metadata[0] if first.is_shaped and tiff.shaped_metadata else {}
+        if first.samplesperpixel == 1 and tuple(described.get("shape", ())) != samples.shape[1:]:
             samples = samples[..., 0]
+        if described.get("dtype") == "bool":
+            samples = samples != 0
         raster = Raster("tiff", samples if count > 1 else samples[0], stacked=count > 1)
         orientation = first.tags.valueof(_ORIENTATION, 1)
         raster.orientation = int(orientation) if orientation in range(1, 9) else 1
@@ -77,11 +80,6 @@ def _pages(tiff: tifffile.TiffFile, size: int) -> list[tifffile.TiffPage]:
 
 def _layout(page: tifffile.TiffPage) -> tuple[object, ...]:
     return page.shaped, page.dtype, page.photometric
-
-
-def _one_channel(page: tifffile.TiffPage) -> str:
-    """How tifffile describes an array of height × width × 1."""
-    return f'{{"shape": [{page.imagelength}, {page.imagewidth}, 1]}}'
 
 
 def _interpret(raster: Raster, page: tifffile.TiffPage) -> None:
@@ -126,7 +124,8 @@ def encode(array: Pixels) -> bytes:
     buffer = io.BytesIO()
     tifffile.imwrite(
         buffer,
-        array,
+        array.view(np.uint8) if array.dtype == bool else array,  # tifffile garbles bits in several channels
+        metadata={"dtype": array.dtype.name},
         photometric="rgb" if channels in (3, 4) else "minisblack",
         planarconfig="contig" if channels > 1 else None,
         compression="zlib",
