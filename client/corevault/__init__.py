@@ -1,1 +1,77 @@
 """Image datasets on storage that you do not trust."""
+
+import importlib
+from types import ModuleType
+
+from corevault._dataset import Dataset, Sample
+from corevault._export import GetReport
+from corevault._report import PutReport
+from corevault._vault import Vault, connect, create, recover
+from corevault_engine.errors import (
+    BadInput,
+    Conflict,
+    Corrupt,
+    DiskFull,
+    Error,
+    Forbidden,
+    InvalidArgument,
+    MissingExtra,
+    MissingKey,
+    NewerFormat,
+    NotFound,
+    SnapshotExpired,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+    WrongKey,
+)
+from corevault_engine.results import (
+    CompactReport,
+    DatasetInfo,
+    HealthReport,
+    ImageInfo,
+    RecoverReport,
+    Status,
+    WriteResult,
+)
+
+__all__ = [
+    "BadInput",
+    "CompactReport",
+    "Conflict",
+    "Corrupt",
+    "Dataset",
+    "DatasetInfo",
+    "DiskFull",
+    "Error",
+    "Forbidden",
+    "GetReport",
+    "HealthReport",
+    "ImageInfo",
+    "InvalidArgument",
+    "MissingExtra",
+    "MissingKey",
+    "NewerFormat",
+    "NotFound",
+    "PutReport",
+    "RecoverReport",
+    "Sample",
+    "SnapshotExpired",
+    "Status",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "Vault",
+    "WriteResult",
+    "WrongKey",
+    "connect",
+    "create",
+    "recover",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These modules are slow to import, so they load on first use."""
+    if name in ("codec", "ray", "robustness", "tensor", "torch"):
+        return importlib.import_module(f"corevault.{name}")
+    raise AttributeError(f"module 'corevault' has no attribute {name!r}")

@@ -1,8 +1,13 @@
 """Local files that appear whole or not at all."""
 
+import errno
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from corevault_engine.errors import DiskFull, Unavailable
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -35,3 +40,18 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn the system's failures at `path` into errors for users."""
+    try:
+        yield
+    except OSError as error:
+        if is_disk_full(error):
+            raise DiskFull(f"The disk of {path} is full. Make room, then run the command again.") from None
+        raise Unavailable(f"{path} cannot be used: {error.strerror or error}.") from None

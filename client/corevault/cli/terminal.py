@@ -14,8 +14,13 @@ from typing import Annotated
 
 import typer
 
+from corevault_engine.images.items import Refusal
+from corevault_engine.results import Names
+
 SOME_REFUSED = 3
 FOUND_SOMETHING = 4
+NAMES_SHOWN = 20
+DEGRADED = "Some stores did not take this write. `corevault repair` completes it once they are back."
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
@@ -33,6 +38,11 @@ def say(message: str) -> None:
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
+def say_refused(refused: Iterable[Refusal]) -> None:
+    for name, error in refused:
+        say(f"Refused {printable(name)}: {error}")
+
+
 def show_json(value: object) -> None:
     """One line of JSON. Dataclasses become objects; NaN and infinity become null."""
     print(json.dumps(_plain(value)))
@@ -43,6 +53,8 @@ def _plain(value: object) -> object:
         return {field.name: _plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Refusal):
+        return {"name": value.name, "error": type(value.error).__name__, "message": str(value.error)}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -59,6 +71,13 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print("  ".join(cells).rstrip())
 
 
+def show_names(title: str, found: Names) -> None:
+    if found.count:
+        more = found.count - NAMES_SHOWN
+        lines = [*found.names[:NAMES_SHOWN], *([f"and {more:,} more"] if more > 0 else [])]
+        show("\n  ".join([f"{title}: {counted(found.count, 'image')}", *lines]))
+
+
 def size_text(size: int) -> str:
     from rich.filesize import decimal
 
@@ -70,8 +89,13 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """A bar on stderr, when that is a terminal. Yields the function that advances it."""
+def progress(
+    description: str, total: int | Callable[[], int | None] | None = None
+) -> Iterator[Callable[[int], None]]:
+    """A bar on stderr, when that is a terminal. Yields the function that advances it.
+
+    A total that is costly to find can be given as a function.
+    """
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -82,5 +106,5 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
     with Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task(description, total=total)
+        task = bar.add_task(description, total=total() if callable(total) else total)
         yield lambda count: bar.advance(task, count)

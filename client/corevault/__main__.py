@@ -1,0 +1,3 @@
+from corevault.cli.main import run
+
+run()

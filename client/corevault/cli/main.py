@@ -1,0 +1,68 @@
+"""The commands, and how their errors end the process."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from corevault.cli import demo, get, listing, put, screen, terminal, upkeep, vaults
+from corevault.cli.options import VAULT_HELP
+from corevault_engine.errors import Error
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("corevault"))
+        raise typer.Exit
+
+
+@app.callback()
+def corevault(
+    vault: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help=VAULT_HELP)] = None,
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Image datasets on storage that you do not trust.
+
+    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 done, but some inputs were refused;
+    4 verify, recover or audit found something.
+    """
+
+
+for command in (
+    demo.demo,
+    vaults.init,
+    put.put,
+    get.get,
+    listing.ls,
+    listing.rm,
+    vaults.status,
+    upkeep.verify,
+    upkeep.repair,
+    upkeep.compact,
+    vaults.recover,
+    screen.screen,
+):
+    app.command()(command)
+app.add_typer(upkeep.key, name="key")
+app.add_typer(upkeep.store, name="store")
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="corevault")
+    except Error as error:
+        terminal.say(str(error))
+        sys.exit(error.exit_code)

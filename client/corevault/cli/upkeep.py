@@ -1,0 +1,150 @@
+"""`corevault verify`, `repair`, `compact`, `key` and `store`. They work on the vault's folder."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import corevault
+from corevault.cli import terminal
+from corevault.cli.options import VaultOption
+from corevault.cli.terminal import JsonFlag, counted
+
+if TYPE_CHECKING:
+    from corevault_engine.vault.opened import OpenVault
+
+QuickFlag = Annotated[bool, typer.Option("--quick", help="Only list the shards, without reading them.")]
+
+key = typer.Typer(help="Rotate or back up the key.", no_args_is_help=True)
+store = typer.Typer(help="Change the stores.", no_args_is_help=True)
+
+
+@contextmanager
+def _working(
+    vault: str, doing: str, *, all_packs: bool = True
+) -> Iterator[tuple["OpenVault", Callable[[int], None]]]:
+    with corevault.connect(vault) as opened:
+        engine = opened._engine
+        with terminal.progress(doing, lambda: opened.status().packs if all_packs else None) as advance:
+            yield engine, advance
+
+
+def verify(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = False) -> None:
+    """Read and authenticate every shard. Exits 4 if any is missing or damaged."""
+    from corevault_engine.vault import health
+
+    with _working(vault, "Verifying") as (engine, advance):
+        report = health.verify(engine, quick=quick, advance=advance)
+    _show_health(report, json)
+    if not report.sound:
+        terminal.say(
+            "`corevault repair` rebuilds shards, and `corevault store replace` moves off a dead store."
+        )
+        raise typer.Exit(terminal.FOUND_SOMETHING)
+
+
+def repair(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = False) -> None:
+    """Rebuild missing and damaged shards and markers. Exits 1 if some are left."""
+    from corevault_engine.vault import health
+
+    with _working(vault, "Repairing") as (engine, advance):
+        report = health.repair(engine, quick=quick, advance=advance)
+    _show_health(report, json)
+    if not report.sound:
+        terminal.say("Some damage is left. Bring its store back, or use `corevault store replace`.")
+        raise typer.Exit(1)
+
+
+def compact(
+    now: Annotated[
+        bool, typer.Option("--now", help="Erase old packs at once. Running readers may fail.")
+    ] = False,
+    vault: VaultOption = "",
+    json: JsonFlag = False,
+) -> None:
+    """Drop deleted images, merge small packs, and clear up after crashed writes."""
+    from corevault_engine.vault import compaction
+
+    with _working(vault, "Compacting", all_packs=False) as (engine, advance):
+        report = compaction.compact(engine, now=now, advance=advance)
+    _show_compaction(report, json)
+    if report.left_behind:
+        raise typer.Exit(1)
+
+
+@key.command()
+def rotate(vault: VaultOption = "", json: JsonFlag = False) -> None:
+    """Rewrite everything under a new key, or finish a rotation that was cut off."""
+    from corevault_engine.vault.rotation import rotate_key
+
+    with _working(vault, "Rewriting") as (engine, advance):
+        report = rotate_key(engine, advance)
+    _show_compaction(report, json)
+    if engine.scheme.privacy == "encrypted":
+        terminal.say(
+            f"The new key is in {engine.keyring.file}. Older copies no longer open the vault: "
+            "make a new backup with `corevault key export`, and give the file to every machine "
+            "that opens the vault's folder."
+        )
+
+
+@key.command()
+def export(vault: VaultOption = "") -> None:
+    """Print the key file, for a backup."""
+    with corevault.connect(vault) as opened:
+        sys.stdout.write(opened.export_key())
+
+
+@store.command()
+def replace(old: str, new: str, vault: VaultOption = "", json: JsonFlag = False) -> None:
+    """Fill the store NEW, and use it in place of OLD, which may be dead."""
+    from corevault_engine.vault.replacement import replace_store
+
+    with _working(vault, "Filling") as (engine, advance):
+        report = replace_store(engine, old, new, advance)
+    _show_health(report, json)
+    terminal.say(
+        f"{old} is no longer used, and its shards are left for you to wipe. Restart any running services."
+    )
+    if not report.sound:
+        raise typer.Exit(1)
+
+
+def _show_health(report: corevault.HealthReport, json: bool) -> None:
+    if json:
+        terminal.show_json(report)
+        return
+    terminal.show_table(
+        ("store", "missing", "damaged", "rebuilt", "state"),
+        (
+            (
+                s.location,
+                s.missing,
+                s.damaged,
+                s.rebuilt,
+                s.problem or ("faulty" if s.missing or s.damaged else "ok"),
+            )
+            for s in report.stores
+        ),
+    )
+    terminal.show_names("At risk, on fewer than all stores", report.at_risk)
+    terminal.show_names("Cannot be read now", report.lost)
+    terminal.show(f"Checked {counted(report.packs, 'pack')}{': all is sound' if report.sound else ''}.")
+
+
+def _show_compaction(report: corevault.CompactReport, json: bool) -> None:
+    if json:
+        terminal.show_json(report)
+        return
+    terminal.show(
+        f"Wrote {counted(report.written, 'pack')}, retired {report.retired:,} and erased {report.erased:,}."
+    )
+    if report.waiting:
+        terminal.show(
+            f"Kept for running readers, deleted images included: {counted(report.waiting, 'retired pack')}. "
+            "`compact` erases them after 24 hours, and `compact --now` at once."
+        )
+    for reason in report.left_behind:
+        terminal.show(f"Deleted bytes may remain. {reason}")

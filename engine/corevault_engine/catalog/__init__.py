@@ -1,0 +1,1 @@
+"""Names, labels and the private topology, in SQL."""

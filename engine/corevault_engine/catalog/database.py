@@ -1,0 +1,167 @@
+"""Connections and transactions."""
+
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, inspect, make_url, select
+
+from corevault_engine.catalog import schema
+from corevault_engine.errors import (
+    Conflict,
+    Corrupt,
+    DiskFull,
+    InvalidArgument,
+    NewerFormat,
+    NotFound,
+    Unavailable,
+    needs_extra,
+)
+
+LOCK_SECONDS = 120
+REBUILD = "`corevault recover` rebuilds it from the stores."
+
+_TAKE_LOCK = schema.vault.update().values(last_commit=schema.vault.c.last_commit)
+_STATE = select(schema.vault)
+_engines: weakref.WeakSet[Engine] = weakref.WeakSet()
+
+
+def _close_idle_connections() -> None:
+    for engine in list(_engines):
+        engine.dispose()
+
+
+# A connection that crosses a fork corrupts SQLite's locks and PostgreSQL's protocol.
+os.register_at_fork(before=_close_idle_connections)
+
+
+class Catalog:
+    def __init__(self, location: Path | str) -> None:
+        """A SQLite file, or the URL of a PostgreSQL database."""
+        self._file = location if isinstance(location, Path) else None
+        self._engine = _sqlite(location) if isinstance(location, Path) else _postgresql(location)
+        self._writer = threading.Lock()  # spares this process's threads the database's slower polling
+        _engines.add(self._engine)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.ProgrammingError):
+            raise
+        except exc.DBAPIError as error:
+            raise _explain(error) from None
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction, with no other writer anywhere."""
+        with self._writer, self.reading() as connection, connection.begin():
+            connection.execute(_TAKE_LOCK)
+            yield connection
+
+    def create(self, vault_id: str, key_id: str) -> None:
+        """Start an incomplete catalog. Replaces nothing but another incomplete one."""
+        with self.reading() as connection, connection.begin():
+            if (found := _state_if_any(connection)) and found.complete:
+                raise Conflict(
+                    "That catalog already belongs to a vault. Nothing was changed; name a new one."
+                )
+            if inspect(connection).has_table(schema.vault.name):
+                connection.execute(select(schema.vault.c.vault_id))  # fails on another program's table
+                schema.tables.drop_all(connection)
+            schema.tables.create_all(connection, checkfirst=False)
+            values = {"vault_id": vault_id, "key_id": key_id, "complete": False}
+            connection.execute(schema.vault.insert().values(schema_version=schema.SCHEMA_VERSION, **values))
+
+    def check(self, vault_id: str) -> None:
+        if self._file and not self._file.exists():
+            raise NotFound(f"The catalog {self._file} is missing. {REBUILD}")
+        with self.reading() as connection:
+            found = _state_if_any(connection)
+        if not found or not found.complete:
+            raise NotFound(f"The catalog is empty or unfinished. {REBUILD}")
+        if found.vault_id != vault_id:
+            raise Conflict(f"The catalog belongs to another vault. {REBUILD}")
+
+    def scrub(self) -> None:
+        """Rewrite the catalog's files, so that nothing deleted stays in them."""
+        with self.reading() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            if self._file:
+                connection.exec_driver_sql("VACUUM")
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            else:
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {schema.images}, {schema.datasets}")
+
+
+def state(connection: Connection) -> Row[Any]:
+    return connection.execute(_STATE).one()
+
+
+def set_state(connection: Connection, **values: object) -> None:
+    connection.execute(schema.vault.update().values(values))
+
+
+def _state_if_any(connection: Connection) -> Row[Any] | None:
+    if not inspect(connection).has_table(schema.vault.name):
+        return None
+    version = connection.scalar(select(schema.vault.c.schema_version)) or 0
+    if version > schema.SCHEMA_VERSION:
+        raise NewerFormat(
+            f"The catalog has schema version {version}, and this release reads up to "
+            f"{schema.SCHEMA_VERSION}. Upgrade corevault."
+        )
+    return connection.execute(_STATE).first()
+
+
+def _sqlite(file: Path) -> Engine:
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": LOCK_SECONDS},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    return engine
+
+
+def _postgresql(url: str) -> Engine:
+    if not url.startswith(("postgresql://", "postgres://", "postgresql+psycopg://")):
+        raise InvalidArgument("A catalog's URL has the form postgresql://user@host[:port]/database.")
+    # A frozen process must not hold the writers' lock for ever.
+    options = f"-c lock_timeout={LOCK_SECONDS}s -c idle_in_transaction_session_timeout=60s"
+    with needs_extra("postgres", "A PostgreSQL catalog"):
+        return create_engine(
+            make_url(url).set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": 5, "options": options},
+            pool_size=10,
+            pool_timeout=LOCK_SECONDS,
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+
+
+def _explain(error: exc.DBAPIError) -> Exception:
+    cause = str(error.orig).partition("\n")[0]
+    code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
+    if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"):
+        return DiskFull(
+            "The catalog's disk is full. Nothing was lost: make room, then run the command again."
+        )
+    if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        return Corrupt(f"The catalog is damaged ({cause}). {REBUILD}")
+    return Unavailable(f"The catalog cannot be used: {cause}")

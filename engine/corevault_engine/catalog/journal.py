@@ -1,0 +1,96 @@
+"""The order of writes: a pack is reserved, and later committed or aborted."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from sqlalchemy import Connection, select
+
+from corevault_engine.catalog import merging
+from corevault_engine.catalog.database import set_state, state
+from corevault_engine.catalog.entries import Manifest, Pack
+from corevault_engine.catalog.packs import State, register, transition
+from corevault_engine.catalog.schema import packs, receipts, reservations
+
+RECEIPT_SECONDS = 24 * 3600
+
+
+class Claim(NamedTuple):
+    """What a writer means to do with a name."""
+
+    intent: str  # the digest of new content, "relabel" or "delete"
+    fidelity: float = 0.0
+
+
+class Reservation(NamedTuple):
+    claim: Claim
+    version: int
+    active: bool  # its writer may still commit
+
+
+def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float) -> tuple[Pack, int]:
+    """Record a pending pack that claims these tags. Returns it, with the version of its new entries."""
+    now = state(connection)
+    version = max(now.last_version + 1, time.time_ns() // 1000)
+    set_state(connection, last_version=version)
+    pack = register(connection, secrets.token_bytes(16), now.key_id, State.PENDING, time.time() + seconds)
+    if claims:
+        shared = {"pack": pack.number, "version": version}
+        rows = [{"tag": tag, **shared, **claim._asdict()} for tag, claim in claims.items()]
+        connection.execute(reservations.insert(), rows)
+    return pack, version
+
+
+def reserved(connection: Connection, tags: Collection[str]) -> dict[str, list[Reservation]]:
+    active = (packs.c.state == State.PENDING) & (packs.c.time > time.time())
+    query = select(reservations, active).join(packs, packs.c.number == reservations.c.pack)
+    found = defaultdict(list)
+    for tag, _, version, intent, fidelity, is_active in connection.execute(
+        query.where(reservations.c.tag.in_(tags))
+    ):
+        found[tag].append(Reservation(Claim(intent, fidelity), version, is_active))
+    return found
+
+
+def commit(connection: Connection, pack: Pack, manifest: Manifest, missing: int) -> bool:
+    """The writer's own commit. False if its time ran out, the key changed or `compact` aborted it."""
+    row = connection.execute(select(packs).where(packs.c.number == pack.number)).one()
+    if row.state != State.PENDING:
+        return bool(row.commit)  # adopted meanwhile, or not
+    if row.time <= time.time() or pack.key_id != state(connection).key_id:
+        return False
+    return adopt(connection, pack, manifest, missing)
+
+
+def adopt(connection: Connection, pack: Pack, manifest: Manifest, missing: int, *, bury: bool = True) -> bool:
+    """Make a pending pack live. Without `bury`, its deletions take effect at a later `merging.bury`."""
+    now = state(connection)
+    number = now.last_commit + 1
+    entries = len(manifest.entries) + len(manifest.tombstones)
+    facts = {"shard_size": pack.shard_size, "missing": missing, "entries": entries, "commit": number}
+    if not transition(connection, pack.number, State.PENDING, State.LIVE, **facts):
+        return False
+    versions = manifest.versions()
+    set_state(connection, last_commit=number, last_version=max(now.last_version, max(versions, default=0)))
+    touched = merging.merge(connection, now.vault_id, pack.number, manifest, number)
+    if bury:
+        merging.bury(connection, number, touched)
+    connection.execute(reservations.delete().where(reservations.c.pack == pack.number))
+    return True
+
+
+def abort(connection: Connection, pack: Pack) -> bool:
+    return transition(connection, pack.number, State.PENDING, State.ABORTED)
+
+
+def known_receipts(connection: Connection, ids: Collection[bytes]) -> set[bytes]:
+    return set(connection.scalars(select(receipts.c.id).where(receipts.c.id.in_(ids)))) if ids else set()
+
+
+def keep_receipts(connection: Connection, ids: Collection[bytes]) -> None:
+    if new := set(ids) - known_receipts(connection, ids):
+        now = time.time()
+        connection.execute(receipts.delete().where(receipts.c.expires < now))
+        connection.execute(receipts.insert(), [{"id": id, "expires": now + RECEIPT_SECONDS} for id in new])

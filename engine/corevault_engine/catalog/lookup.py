@@ -1,0 +1,112 @@
+"""Questions about images."""
+
+import json
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
+
+from corevault_engine.catalog.database import state
+from corevault_engine.catalog.entries import Details, Entry, Image
+from corevault_engine.catalog.schema import datasets, images
+from corevault_engine.errors import SnapshotExpired
+from corevault_engine.limits import MAX_NAME_BYTES
+from corevault_engine.results import DatasetInfo
+from corevault_engine.selection import Part, Selection, Slice
+
+_c = images.c
+IMAGES = select(*list(_c)[: list(_c.keys()).index("length") + 1])
+LIVE = _c.removed.is_(None)
+_BY_TAGS = IMAGES.add_columns(_c.tag).where(LIVE, _c.tag.in_(bindparam("tags", expanding=True)))
+_LAST_SUFFIX = "\U0010ffff" * (MAX_NAME_BYTES // 4)
+
+
+def to_image(row: Sequence[Any]) -> Image:
+    number, pack, label_pack, dataset, name, version, born, label, about, start, length, *_ = row
+    label, (metadata, label_file, facts) = json.loads(f"[{label},{about}]")
+    details = Details(facts[0], facts[1], tuple(facts[2]), *facts[3:]) if facts else None
+    entry = Entry(dataset, name, version, born, label, metadata, label_file, details, start, length)
+    return Image(entry, pack, label_pack, number)
+
+
+def by_tags(connection: Connection, tags: Collection[str]) -> dict[str, Image]:
+    return {row[-1]: to_image(row) for row in connection.execute(_BY_TAGS, {"tags": list(tags)})}
+
+
+def by_names(connection: Connection, selection: Selection, names: Collection[str]) -> list[Image]:
+    return _select(connection, selection, IMAGES.where(_c.name.in_(names)))
+
+
+def page(connection: Connection, selection: Selection, after: str, limit: int) -> list[Image]:
+    """In the order of their names."""
+    # One lower bound: given two, SQLite may seek to the wrong one and scan from there.
+    first = _c.name > after if after >= selection.prefix else _c.name >= selection.prefix
+    query = IMAGES.where(first).order_by(_c.name).limit(limit)
+    return _select(connection, selection, query, bounded_below=True)
+
+
+def in_slice(connection: Connection, selection: Selection, wanted: Slice) -> list[Image]:
+    """In storage order."""
+    query = IMAGES.where(_c.pack == wanted.part).order_by(_c.start, _c.length, _c.row)
+    query = query.offset(wanted.start).limit(max(wanted.stop - wanted.start, 0))
+    return _select(connection, selection, query)
+
+
+def in_pack(connection: Connection, pack: int) -> list[Image]:
+    """The live images whose record or newest entry is in this pack."""
+    queries = (IMAGES.where(LIVE, column == pack) for column in (_c.pack, _c.label_pack))
+    found = [to_image(row) for query in queries for row in connection.execute(query)]
+    return sorted(found, key=lambda image: image.entry.start)
+
+
+def parts(connection: Connection, selection: Selection) -> list[Part]:
+    query = select(_c.pack, func.count(), func.sum(_c.length)).where(*_conditions(selection))
+    rows = connection.execute(query.group_by(_c.pack).order_by(_c.pack)).all()
+    check_snapshot(connection, selection)
+    return [Part(pack, count, int(size)) for pack, count, size in rows]
+
+
+def labels(connection: Connection, selection: Selection) -> list[str | int | None]:
+    found = connection.scalars(select(_c.label).where(*_conditions(selection)).distinct()).all()
+    check_snapshot(connection, selection)
+    return [json.loads(label) for label in sorted(found)]
+
+
+def dataset_totals(connection: Connection) -> list[DatasetInfo]:
+    return [DatasetInfo(*row) for row in connection.execute(select(datasets).order_by(datasets.c.name))]
+
+
+def check_snapshot(connection: Connection, selection: Selection) -> None:
+    """Call this after reading, so that rows purged meanwhile do not go unnoticed."""
+    if selection.snapshot is not None and selection.snapshot < state(connection).oldest_snapshot:
+        raise SnapshotExpired(
+            "`corevault compact` has erased the snapshot that this reader was using. "
+            "Start reading again, from the dataset as it is now."
+        )
+
+
+def _select(
+    connection: Connection, selection: Selection, query: Select[Any], *, bounded_below: bool = False
+) -> list[Image]:
+    rows = connection.execute(query.where(*_conditions(selection, bounded_below))).all()
+    check_snapshot(connection, selection)
+    return list(map(to_image, rows))
+
+
+def _conditions(selection: Selection, bounded_below: bool = False) -> list[ColumnElement[bool]]:
+    conditions = [_c.dataset == selection.dataset]
+    if selection.snapshot is None:
+        conditions.append(LIVE)
+    else:
+        conditions += [_c.added <= selection.snapshot, or_(LIVE, _c.removed > selection.snapshot)]
+    if selection.prefix:
+        conditions.append(_c.name <= selection.prefix + _LAST_SUFFIX)
+        if not bounded_below:
+            conditions.append(_c.name >= selection.prefix)
+    if not selection.attachments:
+        conditions.append(~_c.attachment)
+    if selection.min_score is not None:
+        conditions.append(_c.score >= selection.min_score)
+    if selection.max_score is not None:
+        conditions.append(_c.score <= selection.max_score)
+    return conditions

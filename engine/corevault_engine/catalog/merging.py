@@ -1,0 +1,137 @@
+"""How a manifest changes the catalog: the highest version wins, in whatever order manifests arrive.
+
+A commit, a compaction and `recover` all go through here, which is why they agree.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, or_, select
+
+from corevault_engine.catalog import lookup
+from corevault_engine.catalog.entries import Image, Manifest, Tombstone, name_tag
+from corevault_engine.catalog.schema import datasets, images, tombstones
+
+_BATCH = 4096
+
+
+def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, commit: int) -> list[str]:
+    """Apply a pack's manifest, and return the tags that it touched. `bury` must follow."""
+    _add_tombstones(connection, pack, manifest.tombstones)
+    # Sorted, so that neighbouring names reach the index together.
+    entries = sorted(manifest.entries, key=lambda entry: entry[:2])
+    offered = {name_tag(vault_id, entry.dataset, entry.name): entry for entry in entries}
+    current = lookup.by_tags(connection, offered)
+    changed = {}
+    for tag, entry in offered.items():
+        image = Image(entry, pack, None) if entry.details else Image(entry, None, pack)
+        if old := current.get(tag):
+            image = _newest(old, image)
+        if image is not old:
+            changed[tag] = image
+    _remove(connection, [current[tag] for tag in changed if tag in current], commit)
+    if changed:
+        connection.execute(images.insert(), [_row(tag, image, commit) for tag, image in changed.items()])
+        _count(connection, list(changed.values()), 1)
+    return [*changed, *(tombstone.tag for tombstone in manifest.tombstones)]
+
+
+def bury(connection: Connection, commit: int, tags: Collection[str] | None = None) -> None:
+    """Remove the images, of those tags or of all, that have a later tombstone or no record."""
+    query = lookup.IMAGES.where(lookup.LIVE, or_(_DELETED, images.c.pack.is_(None)))
+    if tags is not None:
+        query = query.where(images.c.tag.in_(tags))
+        _remove(connection, list(map(lookup.to_image, connection.execute(query))), commit)
+        return
+    query, last = query.order_by(images.c.row).limit(_BATCH), 0
+    while found := list(map(lookup.to_image, connection.execute(query.where(images.c.row > last)))):
+        _remove(connection, found, commit)
+        last = found[-1].row
+
+
+def without_record(connection: Connection) -> list[Image]:
+    """Images that a relabelling proves to exist, though their record was not found."""
+    query = lookup.IMAGES.where(lookup.LIVE, images.c.pack.is_(None), ~_DELETED)
+    return list(map(lookup.to_image, connection.execute(query)))
+
+
+_DELETED = (
+    select(tombstones.c.tag)
+    .where(tombstones.c.tag == images.c.tag, tombstones.c.version > images.c.version)
+    .exists()
+)
+
+
+def _newest(old: Image, new: Image) -> Image:
+    """The newest label with the newest record. Ties go to `new`, which is how compaction moves a record."""
+
+    def record_rank(image: Image) -> tuple[int, bool, int]:
+        return image.entry.born, image.pack is not None, image.entry.version
+
+    labelled = new if new.entry.version >= old.entry.version else old
+    recorded = new if record_rank(new) >= record_rank(old) else old
+    if labelled is recorded:
+        return labelled
+    record = recorded.entry
+    entry = labelled.entry._replace(
+        born=record.born, details=record.details, start=record.start, length=record.length
+    )
+    return Image(entry, recorded.pack, labelled.label_pack or labelled.pack)
+
+
+def _add_tombstones(connection: Connection, pack: int, offered: Sequence[Tombstone]) -> None:
+    if not offered:
+        return
+    query = select(tombstones.c.tag, tombstones.c.version).where(tombstones.c.tag.in_(dict(offered)))
+    known = {tag: version for tag, version in connection.execute(query)}  # noqa: C416
+    newer = {tag: version for tag, version in offered if version >= known.get(tag, 0)}
+    if newer:
+        connection.execute(tombstones.delete().where(tombstones.c.tag.in_(newer)))
+        rows = [{"tag": tag, "version": version, "pack": pack} for tag, version in newer.items()]
+        connection.execute(tombstones.insert(), rows)
+
+
+def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
+    entry = image.entry
+    return {
+        "pack": image.pack,
+        "label_pack": image.label_pack,
+        "dataset": entry.dataset,
+        "name": entry.name,
+        "version": entry.version,
+        "born": entry.born,
+        "label": json.dumps(entry.label),
+        "about": json.dumps((entry.metadata, entry.label_file, entry.details)),
+        "start": entry.start,
+        "length": entry.length,
+        "tag": tag,
+        "attachment": bool(entry.details and entry.details.kind == "attachment"),
+        "score": entry.details.score if entry.details else None,
+        "added": commit,
+    }
+
+
+def _remove(connection: Connection, gone: Sequence[Image], commit: int) -> None:
+    if gone:
+        rows = [image.row for image in gone]
+        connection.execute(images.update().where(images.c.row.in_(rows)).values(removed=commit))
+        _count(connection, gone, -1)
+
+
+def _count(connection: Connection, counted: Sequence[Image], sign: int) -> None:
+    changes: defaultdict[str, dict[str, int]] = defaultdict(
+        lambda: dict.fromkeys(("images", "attachments", "source_bytes", "record_bytes"), 0)
+    )
+    for entry, *_ in counted:
+        if entry.details:
+            change = changes[entry.dataset]
+            change["attachments" if entry.details.kind == "attachment" else "images"] += sign
+            change["source_bytes"] += sign * entry.details.source_size
+            change["record_bytes"] += sign * entry.length
+    for name, change in changes.items():
+        totals = {column: datasets.c[column] + amount for column, amount in change.items()}
+        if not connection.execute(datasets.update().where(datasets.c.name == name).values(totals)).rowcount:
+            connection.execute(datasets.insert().values(name=name, **change))
+    if sign < 0:
+        connection.execute(datasets.delete().where(datasets.c.images + datasets.c.attachments == 0))

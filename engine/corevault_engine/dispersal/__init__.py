@@ -1,0 +1,1 @@
+"""Bytes <-> sealed shards, and keys. Knows nothing of images and does no I/O."""

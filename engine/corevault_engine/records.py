@@ -1,0 +1,172 @@
+"""A source file <-> its record: cores where they do no harm, and otherwise its own bytes."""
+
+import math
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from corevault_engine.catalog.entries import Details
+from corevault_engine.errors import BadInput, Corrupt, Error
+from corevault_engine.images import pictures
+from corevault_engine.parallel import batches, ordered_map
+from corevault_engine.results import ImageInfo, Stored
+
+Pixels = NDArray[Any]
+
+_PLAIN, _WITH_SIDECAR = b"\0", b"\1"  # the first byte of a record of cores
+_SIDECAR_SIZE = struct.Struct("<I")
+_BATCH_PIXEL_BYTES, _BATCH_IMAGES = 2 << 20, 256
+
+
+class Record(NamedTuple):
+    details: Details
+    data: bytes
+
+
+class Recipe(NamedTuple):
+    """How to store one source."""
+
+    floor: float | None  # None: exact
+    format: str
+    screen: bool
+
+
+class Order(NamedTuple):
+    name: str
+    content: bytes | Pixels
+    digest: str
+    recipe: Recipe
+
+
+def make_records(orders: Sequence[Order]) -> Iterator[Record | Error]:
+    """A record for each order, or why it is refused. Small photographs are coded together."""
+
+    def examined(order: Order) -> tuple[Order, pictures.Picture | Error]:
+        try:
+            return order, pictures.examine(order.name, order.content)
+        except Error as error:
+            return order, error
+
+    def pixel_bytes(pair: tuple[Order, pictures.Picture | Error]) -> int:
+        return 0 if isinstance(pair[1], Error) else math.prod(pair[1].shape)
+
+    for batch in batches(map(examined, orders), pixel_bytes, _BATCH_PIXEL_BYTES, _BATCH_IMAGES):
+        coded = _encode(batch)
+        for index, (order, picture) in enumerate(batch):
+            yield picture if isinstance(picture, Error) else _record(order, picture, coded.get(index))
+
+
+def _encode(batch: Sequence[tuple[Order, pictures.Picture | Error]]) -> dict[int, tuple[bytes, float]]:
+    groups: dict[tuple[float, str], dict[int, Pixels]] = {}
+    for index, (order, picture) in enumerate(batch):
+        floor, format, _ = order.recipe
+        if floor is not None and not isinstance(picture, Error) and picture.photograph is not None:
+            groups.setdefault((floor, format), {})[index] = picture.photograph
+    coded: dict[int, tuple[bytes, float]] = {}
+    for (floor, format), photographs in groups.items():
+        from corevault_engine import codec
+
+        coded.update(
+            zip(photographs, codec.encode_many(list(photographs.values()), floor, format), strict=True)
+        )
+    return coded
+
+
+def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] | None) -> Record:
+    details = Details(
+        kind="attachment" if picture.attachment else "exact",
+        format=picture.format,
+        shape=picture.shape,
+        dtype=picture.dtype,
+        orientation=picture.orientation,
+        floor=None,
+        psnr=None,
+        source_size=picture.size,
+        digest=order.digest,
+        screened=order.recipe.screen,
+        score=_score(picture) if order.recipe.screen else None,
+    )
+    if coded:
+        cores, psnr = coded
+        sidecar = picture.sidecar
+        data = (_WITH_SIDECAR + _SIDECAR_SIZE.pack(len(sidecar)) + sidecar if sidecar else _PLAIN) + cores
+        if len(data) < picture.size:
+            floor, format, _ = order.recipe
+            # Three decimals keep manifests small, and rounding down never claims more than is so.
+            reached = max(math.floor(psnr * 1000) / 1000, floor or 0) if math.isfinite(psnr) else None
+            return Record(details._replace(kind="cores", format=format, floor=floor, psnr=reached), data)
+    return Record(details, picture.file())
+
+
+def _score(picture: pictures.Picture) -> float | None:
+    from corevault_engine.robustness import screening
+
+    if picture.attachment:
+        return None
+    pixels = (
+        picture.photograph if picture.photograph is not None else pictures.read(picture.file(), mode="rgb")
+    )
+    if pixels.ndim > 3:  # several frames
+        return None
+    score = screening.score(pixels)
+    return score if math.isfinite(score) else None
+
+
+def split_cores(stored: Stored) -> tuple[bytes, bytes]:
+    """The sidecar (colour profile and EXIF), and the codec's bytes."""
+    info, record = stored
+    if info.kind != "cores":
+        raise BadInput(
+            f"{info.name!r} is stored as its own bytes, so it has no cores. Use `get` or `download`."
+        )
+    if record.startswith(_PLAIN):
+        return b"", record[1:]
+    start = 1 + _SIDECAR_SIZE.size
+    if not record.startswith(_WITH_SIDECAR) or len(record) < start:
+        raise Corrupt(f"The record of {info.name!r} is damaged.")
+    stop = start + _SIDECAR_SIZE.unpack_from(record, 1)[0]
+    return record[start:stop], record[stop:]
+
+
+def to_pixels(batch: Sequence[Stored], mode: str | None = None, orientation: str = "upright") -> list[Pixels]:
+    decoded: Iterator[NDArray[np.uint8]] = iter(())
+    if coded := [split_cores(stored)[1] for stored in batch if stored.info.kind == "cores"]:
+        from corevault_engine import codec
+
+        decoded = iter(codec.decode_many(coded))
+
+    def pixels(info: ImageInfo, record: bytes) -> Pixels:
+        if info.kind == "cores":
+            return pictures.present(next(decoded), info.orientation, mode=mode, orientation=orientation)
+        if info.kind == "attachment":
+            raise BadInput(f"{info.name!r} is not an image. `download` returns its bytes.")
+        return pictures.read(record, mode=mode, orientation=orientation)
+
+    return [pixels(*stored) for stored in batch]
+
+
+def to_file(stored: Stored, name: str | None = None) -> bytes:
+    """An exact record's own bytes. Cores become a PNG, or a file of the format that `name` ends in."""
+    if stored.info.kind != "cores":
+        return stored.record
+    return pictures.export(to_pixels([stored])[0], split_cores(stored)[0], name)
+
+
+def decoded_size(stored: Stored) -> int:
+    return math.prod(stored.info.shape) + len(stored.record)
+
+
+def decode_stream(
+    stream: Iterable[Stored], mode: str | None = None, orientation: str = "upright"
+) -> Iterator[tuple[ImageInfo, Pixels]]:
+    """In order, on every core."""
+
+    def decode(batch: list[Stored]) -> list[tuple[ImageInfo, Pixels]]:
+        return list(zip((info for info, _ in batch), to_pixels(batch, mode, orientation), strict=True))
+
+    work = batches(stream, decoded_size, _BATCH_PIXEL_BYTES, _BATCH_IMAGES)
+    for done in ordered_map(decode, work, size=lambda batch: sum(map(decoded_size, batch))):
+        yield from done

@@ -1,0 +1,137 @@
+"""A store in an S3 bucket."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import urllib3
+from minio import Minio, S3Error
+from minio.credentials.credentials import Credentials
+from minio.credentials.providers import AWSConfigProvider, EnvAWSProvider
+from minio.helpers import MAX_PART_SIZE
+
+from corevault_engine.stores.protocol import Listed, NoSuchObject, StoreError, StoreFull
+
+if TYPE_CHECKING:
+    from corevault_engine.stores.locations import S3Address
+
+SILENCE_SECONDS = 5
+
+
+class S3Store:
+    def __init__(self, location: str, address: "S3Address") -> None:
+        self.location = location
+        self.address = address
+        self.site = f"host {address.host}"
+
+    def credentials(self) -> Credentials:
+        profile = self.address.profile
+        from_variables = not profile and "AWS_ACCESS_KEY_ID" in os.environ
+        try:
+            return (EnvAWSProvider() if from_variables else AWSConfigProvider(profile=profile)).retrieve()
+        except ValueError:
+            raise StoreError(
+                f"no credentials in the AWS profile {profile!r}"
+                if profile
+                else "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or add ?profile="
+            ) from None
+
+    def connect(self, credentials: Credentials | None) -> Minio:
+        """A client with short time-outs; an anonymous one without credentials."""
+        # Another store is asked sooner than this one is retried, and a store may not send us elsewhere.
+        retries = urllib3.Retry(2, connect=0, read=0, redirect=False, status_forcelist=(500, 502, 503, 504))
+        retries.respect_retry_after_header = False
+        return Minio(
+            self.address.endpoint,
+            access_key=credentials.access_key if credentials else None,
+            secret_key=credentials.secret_key if credentials else None,
+            session_token=credentials.session_token if credentials else None,
+            secure=self.address.secure,
+            region=self.address.region,  # saves a request
+            http_client=urllib3.PoolManager(timeout=SILENCE_SECONDS, maxsize=64, retries=retries),
+        )
+
+    @cached_property
+    def _client(self) -> Minio:
+        return self.connect(self.credentials())
+
+    def prepare(self) -> None:
+        with self._errors():
+            if not self._client.bucket_exists(self.address.bucket):
+                try:
+                    self._client.make_bucket(self.address.bucket)
+                except S3Error as error:  # two stores may share a bucket
+                    if error.code != "BucketAlreadyOwnedByYou":
+                        raise
+
+    def read(self, name: str, start: int, length: int) -> bytes:
+        with self._errors():
+            try:
+                response = self._client.get_object(*self._object(name), start, length)
+            except S3Error as error:
+                if error.code == "InvalidRange":
+                    return b""
+                raise
+            try:
+                return response.read(length)
+            finally:
+                if response.length_remaining != 0:
+                    response.close()
+                response.release_conn()
+
+    def write(self, name: str, data: bytes) -> None:
+        with self._errors():
+            # One request: a multipart upload would leave hidden parts behind after a crash.
+            self._client.put_object(*self._object(name), io.BytesIO(data), len(data), part_size=MAX_PART_SIZE)
+
+    def delete(self, name: str) -> None:
+        with self._errors():
+            self._client.remove_object(*self._object(name))
+
+    def list(self) -> Iterator[Listed]:
+        with self._errors():
+            for found in self._client.list_objects(self.address.bucket, self.address.prefix, recursive=True):
+                name = (found.object_name or "").removeprefix(self.address.prefix)
+                modified = found.last_modified.timestamp() if found.last_modified else 0.0
+                yield Listed(name, found.size or 0, modified)
+
+    def keeps_versions(self) -> bool:
+        with self._errors():
+            return self._client.get_bucket_versioning(self.address.bucket).status in ("Enabled", "Suspended")
+
+    def _object(self, name: str) -> tuple[str, str]:
+        return self.address.bucket, self.address.prefix + name
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError:
+            raise
+        except S3Error as error:
+            raise _refusal(error.code or "") from None
+        except Exception as error:  # whatever a store's answer makes the SDK raise is that store's failure
+            raise StoreError(_cause(error)) from None
+
+
+def _refusal(code: str) -> StoreError:
+    if code == "NoSuchKey":
+        return NoSuchObject("the shard is missing")
+    if code in ("XMinioStorageFull", "XMinioAdminBucketQuotaExceeded", "QuotaExceeded"):
+        return StoreFull("the bucket is full")
+    if code in ("AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"):
+        return StoreError(f"the credentials were refused ({code})")
+    return StoreError("no such bucket" if code == "NoSuchBucket" else f"S3 error {code[:80]!r}")
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    if isinstance(error, TimeoutError):
+        return f"no answer in {SILENCE_SECONDS} s"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    return ascii(str(error)[:200])[1:-1]

@@ -1,0 +1,72 @@
+"""The vault folder: its config, and where its catalog is."""
+
+import json
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+from corevault_engine.dispersal.scheme import FORMAT_VERSION, Scheme
+from corevault_engine.errors import Corrupt, NewerFormat, NotFound
+from corevault_engine.files import explained, write_atomically
+
+CONFIG_FILE = "vault.json"
+CATALOG_FILE = "catalog.db"
+STORES_FOLDER = "stores"
+
+
+@dataclass(frozen=True)
+class Config:
+    folder: Path
+    scheme: Scheme
+    stores: tuple[str, ...]  # by position; a relative folder lies inside the vault folder
+    catalog_url: str | None  # None for SQLite
+
+    @property
+    def catalog(self) -> Path | str:
+        return self.catalog_url or self.folder / CATALOG_FILE
+
+    def save(self) -> None:
+        fields = {
+            "format": FORMAT_VERSION,
+            "vault": self.scheme.vault_id,
+            "privacy": self.scheme.privacy,
+            "needed": self.scheme.needed,
+            "stores": self.stores,
+            "catalog": self.catalog_url,
+        }
+        with explained(self.folder):
+            write_atomically(self.folder / CONFIG_FILE, json.dumps(fields, indent=2).encode(), mode=0o600)
+
+
+def load_config(folder: Path) -> Config:
+    file = folder / CONFIG_FILE
+    with explained(file):
+        if not file.is_file():
+            raise NotFound(f"There is no vault at {folder}. Make one with `corevault init`.")
+        content = file.read_bytes()
+    try:
+        fields = json.loads(content)
+        if fields["format"] > FORMAT_VERSION:
+            raise NewerFormat(
+                f"The vault has format version {fields['format']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade corevault."
+            )
+        stores = tuple(map(str, fields["stores"]))
+        scheme = Scheme(fields["vault"], fields["privacy"], fields["needed"], len(stores))
+        return Config(folder, scheme, stores, fields["catalog"])
+    except (ValueError, TypeError, KeyError) as error:
+        raise Corrupt(
+            f"{file} is damaged ({error}). Mend it, or make a new vault folder with `corevault recover`."
+        ) from None
+
+
+def prepare_folder(folder: Path) -> None:
+    """Private, and hidden from git: the catalog holds names and labels in the clear."""
+    with explained(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        (folder / ".gitignore").write_text("*\n")
+
+
+def new_vault_id() -> str:
+    return secrets.token_hex(16)

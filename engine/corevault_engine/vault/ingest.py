@@ -1,0 +1,91 @@
+"""Many changes, as a stream: coded on every core while the previous pack is written."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from corevault_engine.catalog import lookup
+from corevault_engine.errors import Error
+from corevault_engine.images import sources
+from corevault_engine.images.items import Item, Refusal
+from corevault_engine.parallel import batches, ordered_map
+from corevault_engine.results import WriteResult
+from corevault_engine.selection import Selection
+from corevault_engine.settings import PutOptions
+from corevault_engine.vault import packing, writing
+from corevault_engine.vault.changes import UNRESTRICTED, Change, Delete, Permit, Put
+from corevault_engine.vault.opened import OpenVault
+from corevault_engine.vault.preparation import prepare
+
+TASK_BYTES, TASK_ITEMS = 1 << 20, 128
+MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
+SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
+
+
+def put_many(
+    vault: OpenVault, dataset: str, items: Iterable[Item], options: PutOptions, permit: Permit = UNRESTRICTED
+) -> Iterator[WriteResult | Refusal]:
+    """A result for each item, in order, once its pack is committed."""
+    vault.current_key()  # fail before any work is done
+
+    def prepared(task: list[tuple[Item, int]]) -> list[Put]:
+        puts = [Put(dataset, item, options, permit) for item, _ in task]
+        prepare(vault, puts)
+        return puts
+
+    sized = ((item, sources.size_of(item.source)) for item in items)
+    tasks = batches(sized, lambda pair: pair[1], TASK_BYTES, TASK_ITEMS)
+    puts = ordered_map(
+        prepared, tasks, size=lambda task: MEMORY_PER_SOURCE_BYTE * sum(size for _, size in task)
+    )
+    return _write_all(vault, chain.from_iterable(puts))
+
+
+def delete_many(
+    vault: OpenVault, dataset: str, names: Iterable[str], permit: Permit = UNRESTRICTED
+) -> Iterator[WriteResult | Refusal]:
+    return _write_all(vault, (Delete(dataset, name, permit) for name in names))
+
+
+def delete_all(vault: OpenVault, dataset: str, permit: Permit = UNRESTRICTED) -> int:
+    """Returns how many images and attachments there were."""
+
+    def names() -> Iterator[str]:
+        everything, after = Selection(dataset, attachments=True), ""
+        while True:
+            with vault.catalog.reading() as connection:
+                page = lookup.page(connection, everything, after, packing.MAX_ENTRIES)
+            if not page:
+                return
+            yield from (image.entry.name for image in page)
+            after = page[-1].entry.name
+
+    deleted = 0
+    for result in delete_many(vault, dataset, names(), permit):
+        if isinstance(result, WriteResult):
+            deleted += 1
+        elif not isinstance(result.error, LookupError):  # someone else was quicker
+            raise result.error
+    return deleted
+
+
+def _write_all(vault: OpenVault, changes: Iterable[Change]) -> Iterator[WriteResult | Refusal]:
+    packs = batches(changes, _pack_share, packing.TARGET_BYTES, packing.MAX_ENTRIES)
+    written = ordered_map(
+        partial(_write, vault), packs, threads=1, size=lambda pack: sum(map(_pack_share, pack))
+    )
+    return chain.from_iterable(written)
+
+
+def _write(vault: OpenVault, changes: list[Change]) -> list[WriteResult | Refusal]:
+    return [
+        Refusal(str(change.name), result) if isinstance(result, Error) else result
+        for change, result in zip(changes, writing.write(vault, changes), strict=True)
+    ]
+
+
+def _pack_share(change: Change) -> int:
+    in_memory = isinstance(change, Put) and not isinstance(change.item.source, Path)
+    source = sources.size_of(change.item.source) if isinstance(change, Put) and in_memory else 0
+    return max(writing.held_bytes(change), source // SOURCE_BYTES_PER_PACK_BYTE)

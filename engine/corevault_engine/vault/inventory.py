@@ -1,0 +1,90 @@
+"""Which packs the stores really hold, by listing them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from corevault_engine.catalog.entries import Manifest, Pack
+from corevault_engine.dispersal.keys import Key
+from corevault_engine.dispersal.layout import Layout
+from corevault_engine.dispersal.marker import MARKER_NAME
+from corevault_engine.errors import Corrupt, Unavailable
+from corevault_engine.files import PARTIAL_SUFFIX
+from corevault_engine.stores.protocol import Listed, StoreError
+from corevault_engine.vault.packing import read_manifest
+from corevault_engine.vault.shards import Shards
+
+LIST_SECONDS = 3600
+PARTIAL_FILE = re.compile(rf"([0-9a-f]{{48}}|{MARKER_NAME})\.[0-9a-f]{{16}}{re.escape(PARTIAL_SUFFIX)}")
+
+
+@dataclass
+class Found:
+    """The shards of one pack. Their names are authentic; their sizes and contents may not be."""
+
+    id: bytes
+    key_id: str
+    sizes: dict[int, int] = field(default_factory=dict)  # by position
+
+
+@dataclass
+class Inventory:
+    packs: dict[bytes, Found]
+    partial_files: dict[int, list[Listed]]  # by position: what cut-off writes to a folder left
+    unlisted: dict[int, StoreError]
+
+    def holders(self, pack_id: bytes) -> dict[int, int]:
+        """The size of the pack's shard, by position."""
+        return self.packs[pack_id].sizes if pack_id in self.packs else {}
+
+    def may_have_had(self, pack_id: bytes, quorum: int) -> bool:
+        return len(self.holders(pack_id)) + len(self.unlisted) >= quorum
+
+
+def take_inventory(shards: Shards, keys: Sequence[Key], skipped: dict[int, StoreError]) -> Inventory:
+    """List every store but those `skipped`, whose emptiness would prove nothing."""
+    stores = shards.stores
+    positions = set(stores.positions) - set(skipped)
+    answers = stores.ask_all(
+        lambda position: _sort_out(stores[position].list(), keys, position),
+        seconds=LIST_SECONDS,
+        positions=positions,
+    )
+    inventory = Inventory({}, {}, skipped | answers.failures)
+    for position, (shard_sizes, partial_files) in answers.values.items():
+        inventory.partial_files[position] = partial_files
+        for (pack_id, key_id), size in shard_sizes.items():
+            inventory.packs.setdefault(pack_id, Found(pack_id, key_id)).sizes[position] = size
+    return inventory
+
+
+def _sort_out(
+    listing: Iterable[Listed], keys: Sequence[Key], position: int
+) -> tuple[dict[tuple[bytes, str], int], list[Listed]]:
+    sizes, partial_files = {}, []
+    for listed in listing:
+        if PARTIAL_FILE.fullmatch(listed.name):
+            partial_files.append(listed)
+        for key in keys:
+            pack_id = key.pack_id(listed.name, position)
+            if pack_id and listed.name == key.shard_name(pack_id, position):
+                sizes[pack_id, key.id] = listed.size
+    return sizes, partial_files
+
+
+def open_found(shards: Shards, found: Found, number: int) -> tuple[Pack, Manifest] | None:
+    """The pack with its true size, and its manifest; None if that cannot be read."""
+    if len(found.sizes) < shards.scheme.needed:
+        return None
+    for size, _ in Counter(found.sizes.values()).most_common():
+        pack, layout = Pack(number, found.id, found.key_id, size), Layout(shards.scheme, size)
+        if layout.pack_size > 0:
+            try:
+                # Only the true last block bears the flag, which proves the size.
+                shards.read(pack, layout.pack_size - 1, layout.pack_size)
+                return pack, read_manifest(partial(shards.read, pack), layout.pack_size)
+            except (Unavailable, Corrupt):
+                continue
+    return None
