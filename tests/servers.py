@@ -18,10 +18,11 @@ TOOLS = Path(__file__).parents[1] / ".tools" / "bin"
 
 def program(name):
     """The path of a program that `make test` installs."""
-    if found := shutil.which(name, path=TOOLS) or shutil.which(name):
-        return found
-    reason = f"{name} is not installed: `make test` gets it from conda-forge with micromamba, mamba or conda"
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    found = shutil.which(name, path=TOOLS) or shutil.which(name)
+    if not found:
+        reason = f"{name} is not installed: `make test` gets it from conda-forge, given micromamba or conda"
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    return found
 
 
 def free_port():

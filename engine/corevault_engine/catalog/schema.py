@@ -121,3 +121,25 @@ receipts = Table(
     Column("id", LargeBinary, primary_key=True),
     Column("expires", Double, nullable=False, index=True),
 )
+
+tokens = Table(
+    "tokens",
+    tables,
+    Column("id", Text, primary_key=True),
+    Column("hash", LargeBinary, nullable=False, unique=True),
+    Column("name", Text, nullable=False),
+    Column("scopes", Text, nullable=False),  # JSON lists, like `datasets`
+    Column("datasets", Text, nullable=False),
+    Column("created", Double, nullable=False),
+    Column("expires", Double),
+    Column("revoked", Boolean, nullable=False, default=False),
+)
+
+# The audit service's reports, so that every replica can show them.
+audits = Table(
+    "audits",
+    tables,
+    Column("id", _Serial, primary_key=True),
+    Column("created", Double, nullable=False),
+    Column("report", Text, nullable=False),
+)
