@@ -195,7 +195,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
         stream = cast("IO[bytes]", archive.fileobj)
         if stream.tell() < archive.offset + tarfile.BLOCKSIZE:
             raise EOFError("it ends too soon")
-        while rest := stream.read(1 << 20):
+        while rest := stream.read(1 << 16):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("a header is damaged, or archives were joined with cat")
 

@@ -19,7 +19,7 @@ def check_array(array: Pixels) -> None:
             f"An array of shape {array.shape} seems to have its channels first. "
             "Pass numpy.moveaxis(array, 0, -1), which is height × width × channels."
         )
-    check_pixels(*array.shape[:2], channels=array.shape[2] if array.ndim == 3 else 1)
+    check_pixels(array.shape[0], array.shape[1], channels=array.shape[2] if array.ndim == 3 else 1)
 
 
 def array_format(array: Pixels) -> str:

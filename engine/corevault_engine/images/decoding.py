@@ -19,8 +19,10 @@ def decode(file: bytes, format: str) -> Raster | None:
     """None for a sound file of an image format that holds no image."""
     try:
         return _dispatch(file, format)
-    except (Error, MemoryError):
+    except Error:
         raise
+    except MemoryError as error:
+        raise TooLarge("The image does not fit in this machine's memory. Cut it into tiles.") from error
     except Image.DecompressionBombError as error:
         raise TooLarge(f"{error} Cut it into tiles.") from error
     except Exception as error:  # on a damaged file, decoders raise errors of every type

@@ -32,7 +32,7 @@ def export(pixels: Pixels, sidecar: bytes, name: str | None = None) -> bytes:
     if settings is None:
         return png.encode(pixels, extras)
     keys = INFO_KEYS | {b"COM ": "comment"}
-    options = {keys[kind]: content for kind, content in extras if kind in keys}
+    options: dict[str, Any] = {keys[kind]: content for kind, content in extras if kind in keys}
     if "exif" in options:
         options["exif"] = b"Exif\0\0" + options["exif"]
     buffer = io.BytesIO()

@@ -65,12 +65,15 @@ class Inventory:
     def add_label_file(self, name: str, file: IO[bytes]) -> None:
         name = clean_name(name)
         folder = posixpath.dirname(name)
-        numbers, last = name.lower().endswith(CSV), None
+        numbers, words, first_word, last = 0, 0, "", None
         for row in read_rows(name, file):
             if not row.file_name:
                 self.note("Rows of label files that name no file", f"{name} line {row.line}")
                 continue
-            numbers = numbers and (row.label is None or bool(WHOLE_NUMBER.fullmatch(str(row.label))))
+            if WHOLE_NUMBER.fullmatch(str(row.label)):
+                numbers += 1
+            elif row.label is not None:
+                words, first_word = words + 1, first_word or f"{row.label!r} ({name} line {row.line})"
             path = unicodedata.normalize("NFC", posixpath.normpath(posixpath.join(folder, row.file_name)))
             key = (storable(_loosely(path)), storable(path), name)
             parent = key[0].rpartition(b"/")[0]
@@ -87,7 +90,9 @@ class Inventory:
                         f"{name}, lines {line} and {row.line} say different things of {row.file_name!r}. "
                         "Keep one row for each file."
                     )
-        self._label_files[name] = numbers
+        self._label_files[name] = name.lower().endswith(CSV) and not words
+        if name.lower().endswith(CSV) and numbers > words > 0:
+            self.note("Labels that make a column of numbers text", first_word)
         self._covered.add(folder)
 
     def add_class(self, name: str, file: IO[bytes]) -> bool:

@@ -71,7 +71,7 @@ def _lines(name: str, text: IO[str]) -> Iterator[str]:
                 f"{name} has a line of over {_MAX_LINE:,} characters. Give each image its own line."
             )
         if "\0" in line:
-            raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "not text")
+            raise BadInput(f"{name} holds NUL bytes, as UTF-16 does. Save it as UTF-8 text without them.")
         yield line
 
 

@@ -77,7 +77,7 @@ def value_range(samples: Pixels) -> tuple[float, float]:
 
 def stretch(samples: Pixels, low: float, high: float) -> Pixels:
     """`low` becomes 0 and `high` 255. NaN is black."""
-    scaled = samples.astype(np.float32 if samples.itemsize <= 2 else np.float64)
+    scaled: Pixels = samples.astype(np.float32 if samples.itemsize <= 2 else np.float64)
     scaled -= low
     scaled *= 255 / ((high - low) or 1)
     levels: Pixels = np.nan_to_num(scaled, copy=False).clip(0, 255, out=scaled).round(out=scaled)

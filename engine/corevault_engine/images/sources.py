@@ -52,7 +52,7 @@ def _freeze_image(image: Image.Image) -> Frozen:
     check_pixels(image.height, image.width, getattr(image, "n_frames", 1))
     frames = _frames(image)
     first, buffer = frames[0], io.BytesIO()
-    exif = first.getexif()  # of a copy, so that a TIFF's layout tags are not among them
+    exif = (first if image.format == "TIFF" else image).getexif()  # a TIFF's own include its layout tags
     bare = not (exif or _BESIDE_PIXELS & first.info.keys())
     if len(frames) == 1 and bare and first.mode in _ARRAY_MODES:
         return freeze(np.asarray(first))
@@ -90,6 +90,8 @@ def _frames(image: Image.Image) -> list[Image.Image]:
             image.seek(index)
             frames.append(current if index == position else image.copy())
         image.seek(position)
+        if all(frame.mode == "RGBA" and frame.getchannel("A").getextrema()[0] == 255 for frame in frames):
+            return [frame.convert("RGB") for frame in frames]
     modes = {frame.mode for frame in frames}
     if len(modes) == 1 and modes <= _PNG_MODES | _ARRAY_MODES | {"CMYK"}:
         return frames

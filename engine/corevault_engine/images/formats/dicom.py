@@ -1,6 +1,7 @@
 """DICOM, through pydicom."""
 
 import io
+import zlib
 from functools import partial
 
 import imagecodecs
@@ -9,9 +10,12 @@ import numpy as np
 from corevault_engine.errors import needs_extra
 from corevault_engine.images.items import Pixels
 from corevault_engine.images.raster import Raster, check_pixels, stretch, value_range
+from corevault_engine.images.sources import check_size
 
 with needs_extra("dicom", "Reading DICOM"):
-    from pydicom import Dataset, dcmread, encaps, pixels, uid
+    from pydicom import Dataset, dcmread, encaps, uid
+    from pydicom.filereader import read_dataset, read_preamble
+    from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
 # Common in hospitals' archives, and pydicom has no decoder of its own for them.
 _DECODERS = {
@@ -25,6 +29,7 @@ _DECODERS = {
 
 def decode(file: bytes) -> Raster | None:
     """None for an object without pixels, such as a report or a DICOMDIR."""
+    _check_inflated_size(file)
     dataset = dcmread(io.BytesIO(file), force=True)
     dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
     if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
@@ -37,16 +42,29 @@ def decode(file: bytes) -> Raster | None:
     samples = _samples(dataset, frames)
     raster = Raster("dicom", samples, stacked=samples.ndim > (2 if dataset.SamplesPerPixel == 1 else 3))
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        raster.colours = lambda indices: pixels.apply_color_lut(indices, dataset)
+        raster.colours = lambda indices: apply_color_lut(indices, dataset)
     elif dataset.SamplesPerPixel == 1:
         raster.display = partial(_display, dataset)
     return raster
 
 
+def _check_inflated_size(file: bytes) -> None:
+    """pydicom inflates a deflated file whole, before anything can be known of its size."""
+    if uid.DeflatedExplicitVRLittleEndian.encode() not in file[:4096]:
+        return
+    stream = io.BytesIO(file)
+    read_preamble(stream, force=True)
+    read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    inflater, size = zlib.decompressobj(-15), 0
+    while not inflater.eof and (block := stream.read(1 << 12)):
+        size += len(inflater.decompress(block))
+        check_size(size)
+
+
 def _samples(dataset: Dataset, frames: int) -> Pixels:
     decoder = _DECODERS.get(dataset.file_meta.TransferSyntaxUID)
     if decoder is None:
-        samples = dataset.pixel_array
+        samples: Pixels = dataset.pixel_array
         return samples.astype(samples.dtype.newbyteorder("="), copy=False)
     shape = (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel)[: 2 + (dataset.SamplesPerPixel > 1)]
     coded = encaps.generate_frames(dataset.PixelData, number_of_frames=frames)
@@ -58,8 +76,7 @@ def _samples(dataset: Dataset, frames: int) -> Pixels:
         decoded.append(decoder(frame, out=np.empty(shape, "u1" if _precision(frame) <= 8 else "u2")))
     samples = np.stack(decoded).astype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}")
     unused = dataset.BitsAllocated - dataset.BitsStored
-    samples = samples << unused >> unused  # extends the sign
-    return samples if frames > 1 else samples[0]
+    return (samples if frames > 1 else samples[0]) << unused >> unused  # extends the sign
 
 
 def _precision(frame: bytes) -> int:
@@ -72,7 +89,7 @@ def _precision(frame: bytes) -> int:
 
 def _display(dataset: Dataset, frame: Pixels) -> Pixels:
     """Through the file's first window, or else over the frame's range."""
-    values = pixels.apply_modality_lut(frame, dataset)
+    values = apply_modality_lut(frame, dataset)
     low, high = value_range(values)
     if dataset.get("WindowCenter") is not None and dataset.get("WindowWidth") is not None:
         centre, width = (float(np.ravel(dataset.get(name))[0]) for name in ("WindowCenter", "WindowWidth"))

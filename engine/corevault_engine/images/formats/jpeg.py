@@ -44,7 +44,7 @@ def decode(file: bytes) -> Raster:
 
 def _segments(file: bytes) -> tuple[list[tuple[int, bytes]], int]:
     """The markers and contents of the segments before the first scan, and where that starts."""
-    segments = []
+    segments: list[tuple[int, bytes]] = []
     position = 2
     while match := _MARKER.search(file, position):
         marker, position = match[1][0], match.end() + max(0, int.from_bytes(match[2]) - 2)

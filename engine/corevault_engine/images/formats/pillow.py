@@ -16,11 +16,21 @@ _PLUGINS = {"jp2": "Jpeg2K", "pnm": "Ppm", "webp": "WebP"}  # the others are nam
 INFO_KEYS = {b"ICC ": "icc_profile", b"EXIF": "exif", b"XMP ": "xmp"}
 
 
+class _WholeFile(io.BytesIO):
+    """Makes reading past the end an error, even in a program that set Pillow's LOAD_TRUNCATED_IMAGES."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        content = super().read(size)
+        if size and not content:
+            raise EOFError
+        return content
+
+
 def open_image(file: bytes, format: str) -> Image.Image:
     """Reads the header only. `Image.open` would apply the host program's pixel limit in place of ours."""
     plugin = _PLUGINS.get(format, format.title())
     image: Image.Image = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")(
-        io.BytesIO(file)
+        _WholeFile(file)
     )
     check_pixels(image.height, image.width)
     return image
