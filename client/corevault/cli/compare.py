@@ -26,7 +26,9 @@ def compare(
     ] = None,
     count: Annotated[
         int | None,
-        typer.Option(min=1, help="How many images to sample.", show_default="what fits in a minute"),
+        typer.Option(
+            min=1, help="How many images to sample.", show_default="a minute's worth, or three with a model"
+        ),
     ] = None,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw size against quality, as .png, .svg or .pdf.")
@@ -48,10 +50,13 @@ def compare(
         from corevault_engine.inference import models
 
         classifier = models.load(model)
+    minutes = 3 if classifier else 1  # a share of images needs a larger sample than a size does
     if count is None:
-        terminal.say("Measuring for up to about a minute.")
+        terminal.say(f"Measuring for up to about {counted(minutes, 'minute')}.")
     with terminal.progress("Comparing", count) as advance:
-        comparison = compare_folder(folder, methods, classifier=classifier, count=count, advance=advance)
+        comparison = compare_folder(
+            folder, methods, classifier=classifier, count=count, seconds=60 * minutes, advance=advance
+        )
 
     if as_json:
         terminal.show_json(comparison)
@@ -117,5 +122,7 @@ def _say_what_was_left_out(comparison: "Comparison") -> None:
     source = comparison.tables[0].rows[0]
     if source.agreement is not None and source.top1 is None:
         terminal.say("There is no top-1, because the labels are not class numbers.")
+    if source.agreement is not None and comparison.measured < 100:
+        terminal.say(f"One image moves agreement by {100 / comparison.measured:.1f} points.")
     if comparison.measured + comparison.kept_exact + len(comparison.refused) < comparison.found:
         terminal.say("This was a random sample. Use --count for a larger one.")

@@ -19,7 +19,6 @@ from corevault_engine.images.items import Item, Label, Refusal
 if TYPE_CHECKING:
     from corevault_engine.inference.classifier import Classifier
 
-DEFAULT_SECONDS = 60.0
 DEFAULT_MOST_IMAGES = 1000
 
 
@@ -47,7 +46,7 @@ def compare_folder(
     *,
     classifier: "Classifier | None" = None,
     count: int | None = None,
-    seconds: float = DEFAULT_SECONDS,
+    seconds: float = 60,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Comparison:
     """Measure `count` photographs, or else as many as fit in about `seconds`."""

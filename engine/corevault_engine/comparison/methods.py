@@ -23,14 +23,14 @@ Pixels = NDArray[np.uint8]  # HW or HW3
 Stored = tuple[int, Callable[[], Pixels]]  # its bytes, and the function that decodes it
 
 DEFAULT_FLOORS = (34.0, 37.0, DEFAULT_PSNR, 43.0)
-QUALITIES = {"JPEG": (75, 90, 95), "WebP": (75, 90, 98), "AVIF": (60, 75, 90)}
+QUALITIES = {"JPEG": (75, 90, 95), "WebP": (75, 90, 98), "AVIF": (50, 70, 85)}
 LONGEST_SIDE = {"JPEG": 65_500, "WebP": 16_383, "AVIF": 16_384}
 IMAGENET_SHARES = {"CP": 0.460, "Tucker": 0.335, "HT": 0.372, "TT": 0.501}  # of raw, in the paper's Table 2
 
 # A whole-image network takes time in the cube of the image's side.
 NETWORK_PIXELS = 2_100_000
 CP_PIXELS = 500_000
-CP_IMAGES = 20
+CP_IMAGES = 10
 CP_SWEEPS = 25
 
 
@@ -73,11 +73,11 @@ def codec_method(format: str, floor: float) -> Method:
 
 
 def format_method(name: str, quality: int) -> Method:
-    """Each format as it does best on PSNR: with its colours at full resolution, where it can keep them."""
+    """Each format set up for PSNR, with its colours at full resolution where it can keep them."""
     options: dict[str, Any] = {
         "JPEG": {"optimize": True, "subsampling": "4:4:4"},
         "WebP": {},
-        "AVIF": {"subsampling": "4:4:4", "max_threads": 1},
+        "AVIF": {"subsampling": "4:4:4", "advanced": {"tune": "psnr"}, "max_threads": 1},
     }[name]
 
     def encode(pixels: Pixels) -> Stored:
