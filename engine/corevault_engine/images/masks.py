@@ -58,17 +58,20 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
             top, left = divmod(number, width - 2)
         else:  # steps of the golden ratio cover the image evenly, and fall in with no grid
             top, left = number * (height - 2) // count, (number * 40503 & 0xFFFF) * (width - 2) >> 16
+        for row in range(3):
+            for column in range(3):
+                y, x = np.uint64(top + row), np.uint64(left + column)  # unsigned, so Numba checks no sign
+                value = np.int64(pixels[y, x, 0])
+                if channels == 3:
+                    value = value << 16 | np.int64(pixels[y, x, 1]) << 8 | np.int64(pixels[y, x, 2])
+                patch[3 * row + column] = value
         distinct = 0
         for index in range(9):
-            value = 0
-            for channel in range(channels):
-                value = value << 8 | pixels[top + index // 3, left + index % 3, channel]
-            patch[index] = value
-            seen[value % 4093] = True
             new = True
-            for earlier in range(index):
-                new &= patch[earlier] != value
+            for other in range(9):
+                new &= (other >= index) | (patch[other] != patch[index])
             distinct += new
+            seen[np.uint32(patch[index]) % np.uint32(4093)] = True
         if distinct == 1:
             flat += 1
             continue

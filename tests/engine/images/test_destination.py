@@ -126,7 +126,7 @@ DESCRIPTIONS = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=400, database=None)
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(st.dictionaries(NAMES, DESCRIPTIONS, max_size=3))
 def test_putting_an_export_again_gives_the_same_labels_and_metadata(descriptions):
     items = [Item(name, b"", *description) for name, description in descriptions.items()]

@@ -76,7 +76,9 @@ def _samples(dataset: Dataset, frames: int) -> Pixels:
         decoded.append(decoder(frame, out=np.empty(shape, "u1" if _precision(frame) <= 8 else "u2")))
     samples = np.stack(decoded).astype(f"{'ui'[dataset.PixelRepresentation]}{dataset.BitsAllocated // 8}")
     unused = dataset.BitsAllocated - dataset.BitsStored
-    return (samples if frames > 1 else samples[0]) << unused >> unused  # extends the sign
+    samples <<= unused
+    samples >>= unused  # extends the sign
+    return samples if frames > 1 else samples[0]
 
 
 def _precision(frame: bytes) -> int:

@@ -22,7 +22,7 @@ class _WholeFile(io.BytesIO):
     def read(self, size: int | None = -1, /) -> bytes:
         content = super().read(size)
         if size and not content:
-            raise EOFError
+            raise OSError("truncated")  # Pillow takes an EOFError for the end of the frames
         return content
 
 
