@@ -108,12 +108,12 @@ def ht_svd(
 def _ranks_within(size: int, tensor: Array, root: Pair, nodes: list[Tree]) -> dict[Tree, int]:
     # The root's two children split the modes alike, so they share one rank.
     free = [node for node in nodes if node != root[1]]
-
-    def by_node(ranks: Sequence[int]) -> dict[Tree, int]:
-        return dict(zip(free, ranks, strict=True)) | {root[1]: ranks[free.index(root[0])]}
-
+    bonds = {node: bond for bond, node in enumerate(free)} | {root[1]: free.index(root[0])}
+    frames = [(length, [bonds[mode]]) for mode, length in enumerate(tensor.shape)]
+    transfers = [(1, [bonds[node] for node in (*pair, pair) if node != root]) for pair in _pairs(root)]
     spectra = [singular_values(unfold(tensor, *_modes(node))) for node in free]
-    return by_node(ranks_within(size, spectra, lambda ranks: ht_storage(tensor.shape, root, by_node(ranks))))
+    ranks = ranks_within(size, spectra, frames + transfers)
+    return {node: ranks[bond] for node, bond in bonds.items()}
 
 
 def _balanced(modes: range) -> Pair:

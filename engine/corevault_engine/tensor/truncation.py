@@ -10,7 +10,7 @@ from corevault_engine.errors import InvalidArgument
 from corevault_engine.tensor.arrays import Array, norm
 
 Svd = Callable[[Array], tuple[Array, Array, Array]]
-Storage = Callable[[Sequence[int]], int]
+Core = tuple[int, Sequence[int]]  # the length of its mode (1 if it has none), and the bonds that it joins
 
 # A Gram matrix squares the condition number. Above this share of the largest singular value
 # its results keep 6 digits; a cut below it is left to LAPACK's SVD.
@@ -122,20 +122,30 @@ def singular_values(matrix: Array) -> Array:
     return np.linalg.svdvals(matrix).astype(np.float64, copy=False)
 
 
-def ranks_within(size: int, spectra: Sequence[Array], storage: Storage) -> list[int]:
+def ranks_within(size: int, spectra: Sequence[Array], cores: Sequence[Core]) -> list[int]:
     """Ranks that store at most `size` numbers: raise whichever one gains most energy per number added."""
     ranks = [1] * len(spectra)
-    used = storage(ranks)
-    check_fits(used, size)
     energies = [(values / (norm(values) or 1)) ** 2 for values in spectra]
+    ends = [[core for core in cores if bond in core[1]] for bond in range(len(spectra))]
+
+    def sizes(some: Sequence[Core]) -> list[int]:
+        return [length * math.prod(ranks[bond] for bond in bonds) for length, bonds in some]
+
+    check_fits(sum(sizes(cores)), size)
     while True:
+        spare = size - sum(sizes(cores))
         offers = []
         for bond, energy in enumerate(energies):
-            if ranks[bond] < len(energy) and energy[ranks[bond]] > 0:
-                needed = storage([*ranks[:bond], ranks[bond] + 1, *ranks[bond + 1 :]])
-                if needed <= size:
-                    offers.append((energy[ranks[bond]] / (needed - used), bond, needed))
+            rank, before = ranks[bond], sizes(ends[bond])
+            # A rank is of no use beyond the product of a core's other sides. It may lead by one,
+            # or two ranks that bound each other would never grow.
+            if rank == len(energy) or not energy[rank] or rank > min(before) // rank:
+                continue
+            ranks[bond] += 1
+            cost = sum(sizes(ends[bond])) - sum(before)
+            ranks[bond] -= 1
+            if cost <= spare:
+                offers.append((energy[rank] / cost, bond))
         if not offers:
             return ranks
-        _, bond, used = max(offers)
-        ranks[bond] += 1
+        ranks[max(offers)[1]] += 1

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +10,14 @@ from tensorly.tt_tensor import TTTensor
 
 from corevault_engine.errors import BadInput
 from corevault_engine.tensor.arrays import Array, real_array, real_tensor
-from corevault_engine.tensor.truncation import Svd, Truncation, check_target, ranks_within, singular_values
+from corevault_engine.tensor.truncation import (
+    Core,
+    Svd,
+    Truncation,
+    check_target,
+    ranks_within,
+    singular_values,
+)
 
 
 def tt_storage(shape: Sequence[int], ranks: Sequence[int]) -> int:
@@ -38,7 +44,7 @@ def tt_svd(
     shape = rest.shape
     if size is not None:
         unfoldings = (rest.reshape(math.prod(shape[:bond]), -1) for bond in range(1, len(shape)))
-        ranks = ranks_within(size, [*map(singular_values, unfoldings)], partial(tt_storage, shape))
+        ranks = ranks_within(size, [*map(singular_values, unfoldings)], _layout(shape))
     truncation = _truncation(len(shape), error, ranks, svd)
     cores = []
     rest = rest.reshape(1, -1)
@@ -65,13 +71,17 @@ def tt_round(
         cores[k - 1] = cores[k - 1] @ r.T
     if size is not None:
         shape = [core.shape[1] for core in cores]
-        ranks = ranks_within(size, _bond_spectra(cores), partial(tt_storage, shape))
+        ranks = ranks_within(size, _bond_spectra(cores), _layout(shape))
     truncation = _truncation(len(cores), error, ranks, svd)
     for k in range(len(cores) - 1):
         basis, rest = truncation.split(cores[k].reshape(-1, cores[k].shape[2]))
         cores[k] = basis.reshape(*cores[k].shape[:2], -1)
         cores[k + 1] = np.tensordot(rest, cores[k + 1], 1)
     return TTTensor(cores)
+
+
+def _layout(shape: Sequence[int]) -> list[Core]:
+    return [(length, range(max(k - 1, 0), min(k + 1, len(shape) - 1))) for k, length in enumerate(shape)]
 
 
 def _truncation(

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 from numpy.typing import ArrayLike
 from tensorly.tucker_tensor import TuckerTensor
@@ -28,7 +27,8 @@ def tucker(
     core = real_tensor(tensor)
     if size is not None:
         spectra = [singular_values(unfold(core, mode)) for mode in range(core.ndim)]
-        ranks = ranks_within(size, spectra, partial(tucker_storage, core.shape))
+        leaves = [(length, [mode]) for mode, length in enumerate(core.shape)]
+        ranks = ranks_within(size, spectra, [*leaves, (1, range(core.ndim))])
     truncation = Truncation(core.ndim, error, ranks, svd)
     factors = []
     for _ in range(core.ndim):

@@ -54,6 +54,11 @@ def test_a_size_is_used_well(decompose):
     assert relative_error(network, image) <= 1.03 * relative_error(rival, image)
 
 
+@pytest.mark.parametrize("decompose", [tt_svd, rounded, ht_svd])
+def test_a_size_is_used_well_at_a_high_order(decompose):
+    assert 3500 < storage(decompose(noise(*[2] * 14), size=4096)) <= 4096
+
+
 @by_svd
 def test_an_error_allowance_is_used_well(decompose):
     image = data.astronaut()[::4, ::4].swapaxes(1, 2)
