@@ -1,0 +1,1 @@
+"""What the stores' operators could learn, judged from a sample of what they hold."""
