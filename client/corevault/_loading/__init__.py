@@ -1,0 +1,1 @@
+"""The parts of the PyTorch and Ray loaders."""
