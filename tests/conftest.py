@@ -1,8 +1,10 @@
 import itertools
 import os
+import threading
 from contextlib import ExitStack
 from typing import NamedTuple
 
+import httpx
 import pytest
 from hypothesis import settings
 
@@ -55,6 +57,50 @@ def make_vault(tmp_path):
         yield lambda *stores, **options: stack.enter_context(
             corevault.create(tmp_path / f"vault-{next(numbers)}", *stores, **options)
         )
+
+
+class Served(NamedTuple):
+    url: str
+    token: str  # with the scope admin
+    embedded: corevault.Vault  # the same vault, from its folder
+
+    def connect(self, token=None):
+        return corevault.connect(self.url, token=token or self.token)
+
+    def new_token(self, *scopes, datasets=()):
+        return self.embedded.create_token(scopes, datasets).token
+
+    def request(self, method, path, *, token=None, headers=None, **options):
+        headers = {"Authorization": f"Bearer {token or self.token}", **(headers or {})}
+        return httpx.request(method, self.url + path, headers=headers, timeout=120, **options)
+
+
+@pytest.fixture
+def serve(make_vault):
+    """Serve a vault, by default a new one, from a thread. Takes the fields of the services' Options."""
+    from corevault_services.server import Options, Server
+
+    def start(vault=None, tls=None, **options):
+        vault = vault or make_vault()
+        server = Server(vault._engine, Options(**options), "127.0.0.1", 0, tls)
+        thread = threading.Thread(target=server.run, daemon=True)
+        thread.start()
+        stack.callback(thread.join)
+        stack.callback(server.stop)
+        return Served(server.url, vault.create_token(["admin"]).token, vault)
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(params=["embedded", "remote"])
+def vault(request, make_vault):
+    """An empty vault, through each back end."""
+    if request.param == "embedded":
+        yield make_vault()
+    else:
+        with request.getfixturevalue("serve")().connect() as remote:
+            yield remote
 
 
 class Ran(NamedTuple):

@@ -7,6 +7,7 @@ from corevault._dataset import Dataset, Sample
 from corevault._export import GetReport
 from corevault._report import PutReport
 from corevault._vault import Vault, connect, create, recover
+from corevault_engine.access import NewToken, TokenInfo
 from corevault_engine.errors import (
     BadInput,
     Conflict,
@@ -51,6 +52,7 @@ __all__ = [
     "InvalidArgument",
     "MissingExtra",
     "MissingKey",
+    "NewToken",
     "NewerFormat",
     "NotFound",
     "PutReport",
@@ -58,6 +60,7 @@ __all__ = [
     "Sample",
     "SnapshotExpired",
     "Status",
+    "TokenInfo",
     "TooLarge",
     "Unauthorized",
     "Unavailable",

@@ -1,10 +1,19 @@
 """What `Vault` and `Dataset` ask of an embedded or a remote vault. Names come clean; records go coded."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
+from corevault_engine.access import NewToken, TokenInfo
 from corevault_engine.images.items import Item, Label, Refusal
-from corevault_engine.results import DatasetInfo, ImageInfo, Status, Stored, WriteResult
+from corevault_engine.results import (
+    CompactReport,
+    DatasetInfo,
+    HealthReport,
+    ImageInfo,
+    Status,
+    Stored,
+    WriteResult,
+)
 from corevault_engine.selection import Plan, Selection, Slice
 from corevault_engine.settings import PutOptions
 
@@ -45,5 +54,20 @@ class Backend(Protocol):
     def datasets(self) -> list[DatasetInfo]: ...
 
     def status(self) -> Status: ...
+
+    def verify(self, quick: bool, advance: Callable[[int], None]) -> HealthReport:
+        """`advance` counts packs, where that can be followed."""
+
+    def repair(self, quick: bool, advance: Callable[[int], None]) -> HealthReport: ...
+
+    def compact(self, now: bool, advance: Callable[[int], None]) -> CompactReport: ...
+
+    def create_token(
+        self, scopes: Sequence[str], datasets: Sequence[str], seconds: float | None, name: str
+    ) -> NewToken: ...
+
+    def tokens(self) -> list[TokenInfo]: ...
+
+    def revoke_token(self, token_id: str) -> TokenInfo: ...
 
     def close(self) -> None: ...

@@ -1,12 +1,22 @@
 """A vault whose engine runs in this process. The modules that write are loaded only when used."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.catalog import tokens
 from corevault_engine.images.items import Item, Label, Refusal
-from corevault_engine.results import DatasetInfo, ImageInfo, Status, Stored, WriteResult
+from corevault_engine.results import (
+    CompactReport,
+    DatasetInfo,
+    HealthReport,
+    ImageInfo,
+    Status,
+    Stored,
+    WriteResult,
+)
 from corevault_engine.selection import Plan, Selection, Slice
 from corevault_engine.settings import PutOptions
 from corevault_engine.vault import reading
@@ -99,6 +109,35 @@ class EmbeddedBackend:
 
     def status(self) -> Status:
         return status(self.engine)
+
+    def verify(self, quick: bool, advance: Callable[[int], None]) -> HealthReport:
+        from corevault_engine.vault.health import verify
+
+        return verify(self.engine, quick=quick, advance=advance)
+
+    def repair(self, quick: bool, advance: Callable[[int], None]) -> HealthReport:
+        from corevault_engine.vault.health import repair
+
+        return repair(self.engine, quick=quick, advance=advance)
+
+    def compact(self, now: bool, advance: Callable[[int], None]) -> CompactReport:
+        from corevault_engine.vault.compaction import compact
+
+        return compact(self.engine, now=now, advance=advance)
+
+    def create_token(
+        self, scopes: Sequence[str], datasets: Sequence[str], seconds: float | None, name: str
+    ) -> NewToken:
+        with self.engine.catalog.writing() as connection:
+            return tokens.create(connection, scopes, datasets, seconds, name)
+
+    def tokens(self) -> list[TokenInfo]:
+        with self.engine.catalog.reading() as connection:
+            return tokens.every(connection)
+
+    def revoke_token(self, token_id: str) -> TokenInfo:
+        with self.engine.catalog.writing() as connection:
+            return tokens.revoke(connection, token_id)
 
     def close(self) -> None:
         self._engine.close()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from corevault._dataset import Dataset
+from corevault_engine.access import NewToken, TokenInfo
 from corevault_engine.errors import InvalidArgument
 from corevault_engine.results import CompactReport, DatasetInfo, HealthReport, RecoverReport, Status
 
@@ -47,21 +48,32 @@ class Vault:
 
     def verify(self, *, quick: bool = False) -> HealthReport:
         """Read and authenticate every shard; or, if `quick`, only list them."""
-        from corevault_engine.vault.health import verify
-
-        return verify(self._engine, quick=quick)
+        return self._backend.verify(quick, lambda _: None)
 
     def repair(self, *, quick: bool = False) -> HealthReport:
         """Rebuild missing and damaged shards and markers. The report has what is left."""
-        from corevault_engine.vault.health import repair
-
-        return repair(self._engine, quick=quick)
+        return self._backend.repair(quick, lambda _: None)
 
     def compact(self, *, now: bool = False) -> CompactReport:
         """Rewrite packs without deleted images. The old packs are erased a day later, or `now`."""
-        from corevault_engine.vault.compaction import compact
+        return self._backend.compact(now, lambda _: None)
 
-        return compact(self._engine, now=now)
+    def create_token(
+        self,
+        scopes: Iterable[str],
+        datasets: Iterable[str] = (),
+        *,
+        expires_in: float | None = None,
+        name: str = "",
+    ) -> NewToken:
+        """A token for the services, limited to `datasets` if any are given. `expires_in` is in seconds."""
+        return self._backend.create_token(_listed(scopes), _listed(datasets), expires_in, name)
+
+    def tokens(self) -> list[TokenInfo]:
+        return self._backend.tokens()
+
+    def revoke_token(self, token_id: str) -> TokenInfo:
+        return self._backend.revoke_token(token_id)
 
     def rotate_key(self) -> CompactReport:
         """Rewrite everything under a new key. Back the new one up afterwards."""
@@ -136,6 +148,10 @@ def _folder(folder: Location) -> Path:
     if is_url(folder):
         raise InvalidArgument("A vault is made in a folder. `corevault serve` then gives it a URL.")
     return Path(folder)
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
 def _locations(stores: Iterable[Location]) -> list[str]:

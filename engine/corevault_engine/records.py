@@ -89,7 +89,7 @@ def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] 
         screened=order.recipe.screen,
         score=_score(picture) if order.recipe.screen else None,
     )
-    if coded:
+    if coded and picture.photograph is not None:
         cores, psnr = coded
         sidecar = picture.sidecar
         data = (_WITH_SIDECAR + _SIDECAR_SIZE.pack(len(sidecar)) + sidecar if sidecar else _PLAIN) + cores
@@ -97,7 +97,10 @@ def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] 
             floor, format, _ = order.recipe
             # Three decimals keep manifests small, and rounding down never claims more than is so.
             reached = max(math.floor(psnr * 1000) / 1000, floor or 0) if math.isfinite(psnr) else None
-            return Record(details._replace(kind="cores", format=format, floor=floor, psnr=reached), data)
+            shape = picture.photograph.shape  # without an opaque alpha channel
+            return Record(
+                details._replace(kind="cores", format=format, shape=shape, floor=floor, psnr=reached), data
+            )
     return Record(details, picture.file())
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from corevault.cli import demo, get, listing, put, screen, terminal, upkeep, vaults
+from corevault.cli import demo, get, listing, put, screen, serve, terminal, tokens, upkeep, vaults
 from corevault.cli.options import VAULT_HELP
 from corevault_engine.errors import Error
 
@@ -54,8 +54,10 @@ for command in (
     upkeep.compact,
     vaults.recover,
     screen.screen,
+    serve.serve,
 ):
     app.command()(command)
+app.add_typer(tokens.app, name="token")
 app.add_typer(upkeep.key, name="key")
 app.add_typer(upkeep.store, name="store")
 

@@ -1,0 +1,53 @@
+"""The chosen services, as one application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+import anyio.to_thread
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+
+from corevault_engine import wire
+from corevault_engine.vault.opened import OpenVault
+from corevault_services import administration, probes, problems
+from corevault_services.gate import Gate, Metrics
+from corevault_services.ingest import routes as ingest
+from corevault_services.reconstruction import routes as reconstruction
+from corevault_services.state import Options, Service
+
+ROUTERS = {
+    "ingest": [ingest.router],
+    "reconstruction": [reconstruction.router],
+    "audit": [],
+}
+
+
+def build_app(vault: OpenVault, options: Options) -> FastAPI:
+    service, metrics = Service(vault, options), Metrics()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        # A thread for each request that the gate admits, so that slow ones cannot starve the rest.
+        anyio.to_thread.current_default_thread_limiter().total_tokens = options.max_requests + 1
+        yield
+
+    app = FastAPI(
+        title="corevault",
+        version=version("corevault"),
+        lifespan=lifespan,
+        docs_url=None,  # those pages load scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        # Spans would carry URLs, which hold names.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    app.state.service = service
+    app.add_middleware(Gate, service=service, metrics=metrics)
+    problems.install(app, service)
+    app.include_router(probes.router(service, metrics))
+    chosen = [router for name, routers in ROUTERS.items() if name in options.services for router in routers]
+    for router in (administration.router, *chosen):
+        app.include_router(router, responses=problems.documented(401, 403, 404, 422, 429, 503))
+    app.openapi()["components"]["schemas"].setdefault("Problem", TypeAdapter(wire.Problem).json_schema())
+    return app

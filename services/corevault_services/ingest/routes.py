@@ -1,0 +1,218 @@
+"""Uploads, relabelling and deletion."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field, Json, StrictInt, StrictStr
+
+from corevault_engine import wire
+from corevault_engine.descriptions import clean_label
+from corevault_engine.errors import BadInput, InvalidArgument, Unauthorized
+from corevault_engine.images.items import Item, Refusal
+from corevault_engine.images.names import clean_name
+from corevault_engine.results import WriteResult
+from corevault_engine.settings import DEFAULT_PSNR, MAX_PSNR, MIN_PSNR, Format, PutOptions
+from corevault_engine.vault import ingest
+from corevault_engine.vault.changes import Delete, Permit, Put, Relabel
+from corevault_services.allowance import Allowance
+from corevault_services.callers import Caller, on_dataset
+from corevault_services.ingest import bodies
+from corevault_services.problems import documented
+
+router = APIRouter(prefix="/v1/datasets/{dataset}", tags=["ingest"], responses=documented(408, 409, 413, 507))
+
+Writer = Annotated[Caller, on_dataset("write")]
+Deleter = Annotated[Caller, on_dataset("delete")]
+RequestKey = Annotated[
+    str,
+    Header(
+        alias="Idempotency-Key", max_length=200, description="For a day, a repeat under it changes nothing."
+    ),
+]
+
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_ACTIONS = {"stored": "write", "skipped": "write", "relabelled": "relabel", "deleted": "delete"}
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt `exact` must not lose pixels in silence
+
+
+class BatchQuery(Strict):
+    psnr: float = Field(DEFAULT_PSNR, ge=MIN_PSNR, le=MAX_PSNR, description="The least PSNR, in dB.")
+    exact: bool = False
+    exact_glob: list[str] = Field([], max_length=100)
+    format: Format = "tt"
+    overwrite: bool = Field(False, description="Needs the scope delete too.")
+    screen: bool = False
+
+    def options(self, caller: Caller) -> PutOptions:
+        if self.overwrite:
+            caller.token.require("delete")
+        return PutOptions(
+            self.psnr, self.exact, tuple(self.exact_glob), self.format, self.overwrite, self.screen
+        )
+
+
+class PutQuery(BatchQuery):
+    label: str | None = None
+    metadata: Json[dict[str, Any]] | None = Field(None, description="A JSON object.")
+
+
+class NewLabel(Strict):
+    label: StrictStr | StrictInt | None
+
+
+class Names(Strict):
+    names: list[str] = Field(max_length=wire.MAX_LISTED)
+
+
+@router.put(
+    "/images/{name:path}",
+    status_code=201,
+    responses={200: {"model": WriteResult, "description": "The same content was there already."}},
+    openapi_extra={
+        "requestBody": {
+            "required": True,
+            "content": dict.fromkeys(("application/octet-stream", wire.NPY, wire.UPLOADS), _BYTES),
+        }
+    },
+)
+def put_image(
+    caller: Writer,
+    name: str,
+    query: Annotated[PutQuery, Query()],
+    request: Request,
+    response: Response,
+    key: RequestKey = "",
+) -> WriteResult:
+    """Store the body, which is a file. It is durable when this answers. Scope: write."""
+    name, options, permit = clean_name(name), query.options(caller), _permit(caller, request, key)
+    with ExitStack() as held:
+        body = bodies.whole(request, caller.service.upload_bytes, held)
+        media_type = request.headers.get("content-type", "").partition(";")[0]
+        if media_type == wire.UPLOADS:
+            item = replace(_only_upload(body), name=name)
+        elif media_type == "multipart/form-data":
+            raise BadInput("Send the file itself as the body, as `curl -T` does, and not a form.")
+        else:
+            item = Item(
+                name,
+                wire.from_npy(body) if media_type == wire.NPY else body,
+                query.label,
+                query.metadata or {},
+            )
+        result = _told(caller, caller.service.writer.write(Put(caller.dataset, item, options, permit)))
+    response.status_code = 201 if result.outcome == "stored" else 200
+    return result
+
+
+@router.post("/images", openapi_extra={"requestBody": {"content": {wire.UPLOADS: _BYTES}}})
+def put_images(
+    caller: Writer, query: Annotated[BatchQuery, Query()], request: Request, key: RequestKey = ""
+) -> wire.BatchResult:
+    """Store a stream of files, each after a line such as `{"name": "a.png", "size": 1234}`. Scope: write."""
+    options, permit, unreadable = query.options(caller), _permit(caller, request, key), []
+
+    def items() -> Iterator[Item]:
+        for found in bodies.uploads(wire.as_file(bodies.chunks(request)), caller.service.upload_bytes):
+            if isinstance(found, Item):
+                yield found
+            else:
+                unreadable.append(_refused(caller, found))
+
+    batch = _batch(caller, ingest.put_many(caller.vault, caller.dataset, items(), options, permit))
+    return wire.BatchResult(batch.written, unreadable + batch.refused)
+
+
+@router.patch("/images/{name:path}")
+def relabel_image(
+    caller: Deleter, name: str, new: NewLabel, request: Request, key: RequestKey = ""
+) -> WriteResult:
+    """Scope: delete."""
+    change = Relabel(caller.dataset, clean_name(name), clean_label(new.label), _permit(caller, request, key))
+    return _told(caller, caller.service.writer.write(change))
+
+
+@router.delete("/images/{name:path}")
+def delete_image(caller: Deleter, name: str, request: Request, key: RequestKey = "") -> WriteResult:
+    """Scope: delete."""
+    change = Delete(caller.dataset, clean_name(name), _permit(caller, request, key))
+    return _told(caller, caller.service.writer.write(change))
+
+
+@router.post("/deletions")
+def delete_images(caller: Deleter, body: Names, request: Request, key: RequestKey = "") -> wire.BatchResult:
+    """Scope: delete."""
+    names = list(map(clean_name, body.names))
+    return _batch(
+        caller, ingest.delete_many(caller.vault, caller.dataset, names, _permit(caller, request, key))
+    )
+
+
+@router.delete("")
+def delete_dataset(
+    caller: Deleter, request: Request, everything: Annotated[bool, Query(alias="all")], key: RequestKey = ""
+) -> wire.Deleted:
+    """Delete every image and attachment. It takes `all=true`. Scope: delete."""
+    if not everything:
+        raise InvalidArgument("To delete a whole dataset, add all=true.")
+    deleted = ingest.delete_all(caller.vault, caller.dataset, _permit(caller, request, key))
+    caller.log("delete", ["*"])
+    return wire.Deleted(deleted)
+
+
+def _permit(caller: Caller, request: Request, key: str) -> Permit:
+    if "if-match" in request.headers or "if-unmodified-since" in request.headers:
+        raise InvalidArgument("Writes cannot be made conditional. Nothing is replaced without `overwrite`.")
+    # The query is part of the request, so that the same key with `exact` is not taken for a repeat.
+    request_id = f"{caller.token.id}/{key}?{request.url.query}".encode() if key else b""
+    return Permit(blind=not caller.token.has("read"), request=request_id, check=caller.confirm)
+
+
+def _only_upload(body: bytes) -> Item:
+    found = list(islice(bodies.uploads(io.BytesIO(body), Allowance(2 * len(body))), 2))
+    if len(found) != 1:
+        raise BadInput("PUT takes one file. POST a batch to the dataset's /images.")
+    if isinstance(found[0], Refusal):
+        raise found[0].error
+    return found[0]
+
+
+def _told(caller: Caller, result: WriteResult) -> WriteResult:
+    """Log the write, and keep from a token that cannot read whatever the name held before."""
+    caller.log(_ACTIONS[result.outcome], [result.name])
+    if caller.token.has("read"):
+        return result
+    if result.outcome == "stored":
+        return _without_description(result)
+    return WriteResult(
+        result.name, "stored" if result.outcome == "skipped" else result.outcome, None, result.degraded
+    )
+
+
+def _without_description(result: WriteResult) -> WriteResult:
+    return replace(
+        result, info=result.info and replace(result.info, label=None, metadata={}, label_file=None)
+    )
+
+
+def _refused(caller: Caller, refusal: Refusal) -> wire.Refused:
+    if isinstance(refusal.error, Unauthorized):
+        raise refusal.error
+    return wire.Refused(refusal.name, caller.service.redact.problem(refusal.error))
+
+
+def _batch(caller: Caller, results: Iterable[WriteResult | Refusal]) -> wire.BatchResult:
+    batch = wire.BatchResult([], [])
+    for result in results:
+        if isinstance(result, Refusal):
+            batch.refused.append(_refused(caller, result))
+        else:  # the caller has the metadata, and all of it together could be large
+            batch.written.append(_without_description(_told(caller, result)))
+    return batch
