@@ -75,10 +75,12 @@ def _steps(heights: Sequence[float], colour: str) -> str:
 
 def _chart(shapes: Sequence[str], legend: Mapping[str, str], low: float, high: float, label: str) -> str:
     parts = [*shapes, f'<path d="M{_LEFT} {_BOTTOM}H{_RIGHT}" stroke="#333"/>']
-    decimals = max(0, 2 - int(np.floor(np.log10(high - low))))
-    for x, value in zip(np.linspace(_LEFT, _RIGHT, 4), np.linspace(low, high, 4), strict=True):
+    unit = 10 ** np.floor(np.log10((high - low) / 6))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor * 6 >= high - low)
+    for value in step * np.arange(np.ceil(low / step), np.floor(high / step) + 1):
+        x = _LEFT + (_RIGHT - _LEFT) * (value - low) / (high - low)
         parts.append(f'<path d="M{x:.0f} {_BOTTOM}v4" stroke="#333"/>')
-        parts.append(f'<text x="{x:.0f}" y="{_BOTTOM + 18}" text-anchor="middle">{value:.{decimals}f}</text>')
+        parts.append(f'<text x="{x:.0f}" y="{_BOTTOM + 18}" text-anchor="middle">{value:g}</text>')
     for index, (name, colour) in enumerate(legend.items()):
         x = _LEFT + 125 * index
         parts.append(f'<rect x="{x}" y="6" width="11" height="11" fill="{colour}"/>')

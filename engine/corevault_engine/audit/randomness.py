@@ -67,7 +67,8 @@ def without_copies(pieces: Sequence[Piece]) -> list[Piece]:
     kept: defaultdict[bytes, list[Piece]] = defaultdict(list)
     for piece in sorted(pieces, key=lambda piece: (piece.block is None, -len(piece.data))):
         alike = kept[piece.data[:NONCE_BYTES]]
-        if piece.block is not None or not any(other.data.startswith(piece.data) for other in alike):
+        copied = (other.data.startswith(piece.data[: len(other.data)]) for other in alike)
+        if piece.block is not None or not any(copied):
             alike.append(piece)
     return [piece for alike in kept.values() for piece in alike]
 

@@ -26,7 +26,8 @@ def audit(vault: OpenVault, *, cores: bool = False) -> AuditReport:
     sample = take_sample(vault)
     access = probe(vault.stores.stores, sample)
     keyless = scheme.privacy == "open"  # so the stores' operators can read the cores too
-    own = own_cores.study(vault, random) if cores or keyless else None
+    readable = len(sample.listings) >= scheme.needed
+    own = own_cores.study(vault, random) if (cores or keyless) and readable else None
     content = examine(sample.pieces, own.reassembly if own and keyless else None, random)
     controls = run_controls()
 

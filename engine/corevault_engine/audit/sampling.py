@@ -22,7 +22,7 @@ from corevault_engine.stores.quorum import StoreSet
 from corevault_engine.vault.inventory import LIST_SECONDS
 from corevault_engine.vault.opened import OpenVault
 
-GREETING_SECONDS = 2.5
+GREETING_SECONDS = 3.5
 READ_SECONDS = 3.0
 MAX_BYTES = 16 << 20  # of shards, from all stores together
 MAX_RUNS = 64
@@ -40,6 +40,7 @@ class _Read(NamedTuple):
     listed: Listed
     pack_id: bytes | None = None
     start: int = 0
+    length: int = SEALED_PIECE_BYTES
 
 
 def take_sample(vault: OpenVault) -> Sample:
@@ -61,7 +62,8 @@ def take_sample(vault: OpenVault) -> Sample:
             listing.stray_count += 1
         elif not listing.marker and not listing.packs:
             problems[position] = "no marker and no shards: is the disk mounted?"
-        shards = [_Read(listing.packs[id][1], id, start) for id, start in runs if id in listing.packs]
+        held = listing.packs
+        shards = [_Read(held[pack][1], pack, start, RUN_BYTES) for pack, start in runs if pack in held]
         # In turn, so that a slow store still gives some of each.
         reads[position] = [*filter(None, chain(*zip_longest(map(_Read, listing.strays), shards)))]
 
@@ -132,7 +134,7 @@ def _fetch(stores: StoreSet, reads: Mapping[int, Sequence[_Read]]) -> dict[int, 
                 return
             with suppress(StoreError):
                 try:
-                    data = stores[position].read(read.listed.name, read.start, RUN_BYTES)
+                    data = stores[position].read(read.listed.name, read.start, read.length)
                 except NoSuchObject:  # a write or `compact` has moved on since the listing
                     data = b""
                 results[position].append((read, data))

@@ -44,11 +44,9 @@ def exposure_lines(report: AuditReport) -> list[str]:
     lines += [f"Stores {_listed(group)} share credentials." for group in exposure.shared_credentials]
     if public := [number for number, store in enumerate(report.stores, 1) if store.anonymous]:
         lines.append(f"Anyone can read store{'s' * (len(public) > 1)} {_listed(public)} without credentials.")
-    readers = f"{exposure.parties_to_read} of them" if exposure.parties_to_read else "none of them"
-    parties = "1 party" if exposure.parties == 1 else f"{exposure.parties} parties"
     lines.append(
-        f"The stores are in the hands of {parties}. "
-        f"Reading the data takes {readers}{' and the key' if exposure.key_needed else ''}; "
+        f"The stores are in the hands of {_parties(exposure.parties)}. "
+        f"Reading the data takes {_parties(exposure.parties_to_read)}{' and the key' * exposure.key_needed}; "
         f"losing it takes {exposure.parties_to_lose}."
     )
     return lines
@@ -66,6 +64,10 @@ def own_cores_lines(own: OwnCores) -> list[str]:
             f"NMI picks a true neighbour {link.picked:.0%} of the time (chance {1 / link.candidates:.0%})."
         )
     return lines
+
+
+def _parties(count: int) -> str:
+    return "1 party" if count == 1 else f"{count or 'no'} parties"
 
 
 def _counted(count: int, noun: str) -> str:

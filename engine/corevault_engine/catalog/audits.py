@@ -40,7 +40,7 @@ def load(connection: Connection, number: int) -> str | None:
     return report
 
 
-def recent(connection: Connection, count: int) -> list[tuple[int, str]]:
-    """Ids and reports, the newest first."""
-    query = select(audits.c.id, audits.c.report).order_by(audits.c.id.desc()).limit(count)
-    return [(number, report) for number, report in connection.execute(query)]
+def recent(connection: Connection, count: int) -> list[tuple[int, float, str]]:
+    """Ids, times and reports, the newest first."""
+    query = select(audits).order_by(audits.c.id.desc()).limit(count)
+    return [(row.id, row.created, row.report) for row in connection.execute(query)]

@@ -1,0 +1,1 @@
+"""The routes that run audits and show their reports."""
