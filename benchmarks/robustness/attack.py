@@ -205,13 +205,10 @@ def work(corpus):
         for level in sweep(f"bim-{norm}"):
             yield from copies(corpus, few, f"bim-{norm}", [level], partial(bim, norm, level))
     yield from copies(corpus, photos[:FEW], "bim-linf", ["8-255"], partial(bim, "linf", "8-255"))
-    for model in ("native", "inception"):
-        yield from copies(
-            corpus, held_out[:SOME], f"{model}-fgm-linf", ["8-255"], partial(fgm, "linf", model=model)
-        )
-        yield from copies(
-            corpus, few, f"{model}-bim-linf", ["8-255"], partial(bim, "linf", "8-255", model=model)
-        )
+    # The paper's model, which the detector was not fitted to.
+    on_inception = partial(fgm, "linf", model="inception"), partial(bim, "linf", "8-255", model="inception")
+    yield from copies(corpus, held_out[:SOME], "inception-fgm-linf", ["8-255"], on_inception[0])
+    yield from copies(corpus, few, "inception-bim-linf", ["8-255"], on_inception[1])
 
 
 def main():

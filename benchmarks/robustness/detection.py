@@ -18,7 +18,8 @@ FIXED_RADIUS = [
     ("bim-linf", "8-255"),
     ("fgm-linf", "4-255"),
     ("fgm-linf", "2-255"),
-    *((f"{model}-{attack}-linf", "8-255") for model in ("native", "inception") for attack in ("fgm", "bim")),
+    ("inception-fgm-linf", "8-255"),
+    ("inception-bim-linf", "8-255"),
 ]
 WEAK = [(attack, 0.005) for attack in ("bim-l2", "cw", "deepfool")]
 

@@ -66,13 +66,16 @@ def table_5(paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="NIPS 2017 PNGs")
+    parser.add_argument("--table", type=int, choices=(3, 5), help="only this one")
     parser.add_argument("--cifar", type=Path, help="CIFAR-10 as JPEG files")
     parser.add_argument("--defended", type=int, default=50, help="images for Table 5")
     parser.add_argument("--plot", type=Path, help="where to draw the spectra")
     arguments = parser.parse_args()
     paths = sorted(arguments.folder.glob("*.png"))
-    table_3(paths, arguments.cifar, arguments.plot)
-    table_5(paths[: arguments.defended])
+    if arguments.table != 5:
+        table_3(paths, arguments.cifar, arguments.plot)
+    if arguments.table != 3:
+        table_5(paths[: arguments.defended])
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ MIN_UNSATURATED = 128
 SATURATION_MARGIN = 12
 ROUNDING_NOISE = 0.3  # in grey levels
 EVEN_CONTRAST = 10
+BATCH = 512  # patches; fresh memory for all of them at once costs more than the arithmetic
 
 _COSINES = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4)
 _WAVES = np.kron(_COSINES, _COSINES)[1:]  # the 2-D DCT, less the patch's mean
@@ -26,8 +27,8 @@ _BAND_MEANS = (_BANDS / _BANDS.sum(axis=1, keepdims=True)).T
 
 
 def _basis(colours: list[list[int]]) -> Matrix:
-    rows = np.stack([np.kron(_WAVES, colour) for colour in colours])
-    basis: Matrix = (rows / np.linalg.norm(rows, axis=2, keepdims=True)).mT.astype(np.float32, order="C")
+    rows = np.concatenate([np.kron(_WAVES, colour) for colour in colours])
+    basis: Matrix = (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
     return basis
 
 
@@ -44,17 +45,13 @@ def patch_spectrum(pixels: Pixels) -> NDArray[np.float64]:
     patches = _patches(np.atleast_3d(pixels))
     if patches.shape[2] == 3 and all(np.array_equal(patches[..., 0], patches[..., k]) for k in (1, 2)):
         patches = patches[..., :1]
-    rows = patches.reshape(len(patches), -1).astype(np.float32)
-    brightness = np.einsum("ij->i", rows) / rows.shape[1]
-    unsaturated = np.abs(brightness - 127.5) < 127.5 - SATURATION_MARGIN  # clipping hides half an attack
-    if np.count_nonzero(unsaturated) >= MIN_UNSATURATED:
-        rows = rows[unsaturated]
-    waves = rows @ (_GREY_BASIS if patches.shape[2] == 1 else _COLOUR_BASIS)  # colour, patch, wave
-    energy = np.einsum("cpw,cpw->cp", waves, waves) / len(_WAVES)
-    quarter = len(rows) // 4
-    flattest = waves[:, np.argpartition(energy[0], quarter)[:quarter]]
-    evened = waves * (EVEN_CONTRAST / np.sqrt(energy + 1))[..., None]
-    return np.concatenate([_amplitudes(view) for view in (waves, flattest, evened)], axis=None)
+    waves = _waves(_unsaturated(patches.reshape(len(patches), -1)))
+    energy = np.einsum("cwp,cwp->cp", waves, waves) / len(_WAVES)
+    quarter = waves.shape[2] // 4
+    everywhere = _amplitudes(waves)
+    flattest = _amplitudes(waves.take(np.argpartition(energy[0], quarter)[:quarter], axis=2))
+    waves *= (EVEN_CONTRAST / np.sqrt(energy + 1))[:, None]
+    return np.concatenate([everywhere, flattest, _amplitudes(waves)], axis=None)
 
 
 def _patches(image: Pixels) -> Pixels:
@@ -62,16 +59,30 @@ def _patches(image: Pixels) -> Pixels:
     height, width, channels = image.shape
     count = int(min(height, width) * CENTRE) // 4
     top, left = (height - 4 * count) // 2, (width - 4 * count) // 2
-    centre = image[top : top + 4 * count, left : left + 4 * count]
-    if count > MAX_PATCHES_A_SIDE:
-        starts = 4 * np.linspace(0, count - 1, MAX_PATCHES_A_SIDE).astype(int)
-        lines = (starts[:, None] + np.arange(4)).ravel()
-        centre, count = centre[lines].take(lines, axis=1), MAX_PATCHES_A_SIDE
-    return centre.reshape(count, 4, count, 4 * channels).swapaxes(1, 2).reshape(-1, 16, channels)
+    grid = image[top : top + 4 * count, left : left + 4 * count].reshape(count, 4, count, 4, channels)
+    chosen = np.linspace(0, count - 1, min(count, MAX_PATCHES_A_SIDE)).astype(int)
+    return grid[chosen[:, None], :, chosen].reshape(-1, 16, channels)
+
+
+def _unsaturated(rows: Pixels) -> Pixels:
+    """Clipping hides half of an attack, so black and white patches count only where there is little else."""
+    brightness = np.einsum("ij->i", rows, dtype=np.uint16) / rows.shape[1]
+    kept = np.abs(brightness - 127.5) < 127.5 - SATURATION_MARGIN
+    return rows.compress(kept, axis=0) if np.count_nonzero(kept) >= MIN_UNSATURATED else rows
+
+
+def _waves(rows: Pixels) -> Matrix:
+    """(colour, wave, patch)"""
+    basis = _GREY_BASIS if rows.shape[1] == 16 else _COLOUR_BASIS
+    waves = np.empty((len(basis), len(rows)), np.float32)
+    for start in range(0, len(rows), BATCH):
+        batch = np.s_[start : start + BATCH]
+        np.matmul(basis, rows[batch].astype(np.float32).T, out=waves[:, batch])
+    return waves.reshape(-1, len(_WAVES), len(rows))
 
 
 def _amplitudes(waves: Matrix) -> NDArray[np.float64]:
-    grams = (waves.mT @ waves).astype(np.float64) / waves.shape[1]
+    grams = (waves @ waves.mT).astype(np.float64) / waves.shape[2]
     singular = np.log(np.sqrt(np.linalg.eigvalsh(grams).clip(0)) + ROUNDING_NOISE)
     bands = np.log(np.sqrt(grams.diagonal(axis1=1, axis2=2) @ _BAND_MEANS) + ROUNDING_NOISE)
     return np.hstack([singular.reshape(len(grams), -1, 3).mean(axis=2), bands])
