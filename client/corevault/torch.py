@@ -82,6 +82,7 @@ class Stream(_Loader, torch.utils.data.IterableDataset[Example]):
         self._inherited_ranks = 0, 1
         self._examples = Examples(dataset, transform, classes, masks, target, orientation)
         self._view = self._examples.view(self._selection, self._purpose("start"))
+        self._examples.warm_up(self._view)
         # In shared memory, so that `set_epoch` reaches persistent workers.
         self._shared = torch.tensor([0, self.snapshot, 0]).share_memory_()
         self._progress: dict[str, Any] | None = None
@@ -200,6 +201,7 @@ class Indexed(_Loader, torch.utils.data.Dataset[Example]):
         selection = select(dataset, prefix, max_score, snapshot)
         self._examples = Examples(dataset, transform, classes, masks, target, orientation)
         self._view = self._examples.view(selection, "indexed")
+        self._examples.warm_up(self._view)
         self.names: list[str] = []
         self.targets: list[int] = []  # class numbers, for weighted samplers
         for info in dataset._infos(self._view.plan.selection):

@@ -91,6 +91,12 @@ class Examples:
             plan, pairing.pair(self.dataset._infos(selection), self._masks, selection, self._orientation)
         )
 
+    def warm_up(self, view: View) -> None:
+        """Forked workers then inherit the compiled decoder, instead of each loading it every epoch."""
+        backend, selection = self.dataset._backend, view.plan.selection
+        if coded := [info for info in backend.page(selection, "", 32) if info.kind == "cores"]:
+            records.to_pixels(backend.fetch(selection, [min(coded, key=lambda info: info.size).name]))
+
     def view_at(self, known: View, snapshot: int) -> View:
         selection = replace(known.plan.selection, snapshot=snapshot)
         return known if selection == known.plan.selection else self.view(selection, None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from corevault_engine.images.items import Label
 
-BATCH_SIZE = 32
+TOP, BATCH_SIZE = 5, 32
 
 
 @dataclass(frozen=True)
