@@ -21,7 +21,7 @@ def audit(
     ] = None,
     cores: Annotated[
         bool,
-        typer.Option("--cores", help="Also show what bare cores of your images would have given away."),
+        typer.Option("--cores", help="Also show what your images' cores would give away without sealing."),
     ] = False,
     vault: VaultOption = "",
     json: JsonFlag = False,

@@ -14,8 +14,9 @@ from corevault_engine.tensor.quantizers import Quantized, quantize_uniform
 from corevault_engine.tensor.tt import tt_svd
 
 Core = NDArray[np.float32]
+Trial = tuple[int, ...]  # for each core of a network, the image that it is taken from
 
-# A letter for each axis of each core: h, w and c are the image's, and the others are bonds.
+# A letter for each axis of each core: p (patch), c, h and w are the image's, and the others are bonds.
 # The first core is the hub, from which the search starts.
 PAPER_TRAIN = "acb,ha,bw"
 MAX_TRIALS = 256  # for each hub
@@ -37,8 +38,9 @@ def paper_heap(trains: Sequence[Sequence[Quantized]]) -> Heap:
 
 
 def contract(formula: str, cores: Sequence[Core]) -> Core:
-    """The image, as (channel, row, column)."""
-    image: Core = np.einsum(f"{formula}->chw", *cores, optimize=_left_to_right(len(cores)))
+    """The image as (channel, row, column), or a stack of such patches."""
+    axes = "".join(axis for axis in "pchw" if axis in formula)
+    image: Core = np.einsum(f"{formula}->{axes}", *cores, optimize=_left_to_right(len(cores)))
     return image
 
 
@@ -49,41 +51,48 @@ def _left_to_right(count: int) -> list[Any]:
 
 def roughness(image: Core) -> float:
     """Total variation over the gradient's norm. A true image has few edges; a false one ripples all over."""
-    slopes = np.concatenate([np.diff(image, axis=1).ravel(), np.diff(image, axis=2).ravel()])
+    slopes = np.concatenate([np.diff(image, axis=-2).ravel(), np.diff(image, axis=-1).ravel()])
     return float(np.abs(slopes).sum() / max(np.linalg.norm(slopes), 1e-12))
 
 
 def reassemble(heap: Heap, random: Generator) -> tuple[Reassembly, list[list[Core]]]:
     """The figures, and the cores that were chosen for each hub."""
     count = len(heap.images)
+    fitting = [_fitting(heap, hub) for hub in range(count)]
+    chosen = _smoothest(heap, fitting, random)
     fits, choices = np.zeros((count, count)), np.zeros((count, count))
-    by_shape = by_contraction = 0.0
-    chosen = []
-    for hub in range(count):
-        trials = _fitting(heap, hub)
-        by_shape += 1 / len(trials)
+    for hub, trials in enumerate(fitting):
         fits[hub, [trial[1] for trial in trials]] = 1
-        # Shuffled, so that neither the cut nor a tie favours the truth.
-        trials = [trials[index] for index in random.permutation(len(trials))[:MAX_TRIALS]]
-        best = trials[0]
-        if len(trials) > 1:
-            best = min(trials, key=lambda trial: roughness(contract(heap.formula, _cores(heap, trial))))
-        by_contraction += set(best) == {hub}
-        choices[hub, best[1]] = 1
-        chosen.append(_cores(heap, best))
-    shares = by_shape / count, by_contraction / count
-    return Reassembly(count, *shares, linkage(fits, random), linkage(choices, random)), chosen
+        choices[hub, chosen[hub][1]] = 1
+    by_shape = sum(1 / len(trials) for trials in fitting) / count
+    by_contraction = sum(len(set(trial)) == 1 for trial in chosen) / count
+    found = Reassembly(count, by_shape, by_contraction, linkage(fits, random), linkage(choices, random))
+    return found, [_cores(heap, trial) for trial in chosen]
 
 
-def _cores(heap: Heap, trial: Sequence[int]) -> list[Core]:
+def _smoothest(heap: Heap, fitting: Sequence[Sequence[Trial]], random: Generator) -> list[Trial]:
+    """A trial for each hub. The smoothest of all is taken first, and its cores leave the heap."""
+    # Shuffled, so that neither the cut nor a tie favours the truth.
+    tried = [trials[at] for trials in fitting for at in random.permutation(len(trials))[:MAX_TRIALS]]
+    tried.sort(key=lambda trial: roughness(contract(heap.formula, _cores(heap, trial))))
+    chosen = {trial[0]: trial for trial in reversed(tried)}  # stays where others take all of a hub's fits
+    taken: set[tuple[int, int]] = set()
+    for trial in tried:
+        if taken.isdisjoint(enumerate(trial)):
+            taken.update(enumerate(trial))
+            chosen[trial[0]] = trial
+    return [chosen[hub] for hub in range(len(fitting))]
+
+
+def _cores(heap: Heap, trial: Trial) -> list[Core]:
     return [heap.images[image][role] for role, image in enumerate(trial)]
 
 
-def _fitting(heap: Heap, hub: int) -> list[tuple[int, ...]]:
+def _fitting(heap: Heap, hub: int) -> list[Trial]:
     """Every way to complete this hub with cores whose ranks match."""
     roles = heap.formula.split(",")
     hub_sizes = dict(zip(roles[0], heap.images[hub][0].shape, strict=True))
-    grown: list[tuple[tuple[int, ...], dict[str, int]]] = [((hub,), hub_sizes)]
+    grown: list[tuple[Trial, dict[str, int]]] = [((hub,), hub_sizes)]
     for role, axes in enumerate(roles[1:], 1):
         offers = [dict(zip(axes, cores[role].shape, strict=True)) for cores in heap.images]
         grown = [

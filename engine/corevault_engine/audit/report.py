@@ -83,7 +83,7 @@ class Control:
 
 @dataclass(frozen=True)
 class OwnCores:
-    """The vault's own images as bare cores. Figures only, and no part of the verdict."""
+    """The vault's own cores, as if they were stored bare. Figures only, and no part of the verdict."""
 
     nmi: Nmi | None
     reassembly: Reassembly

@@ -55,7 +55,7 @@ def exposure_lines(report: AuditReport) -> list[str]:
 def own_cores_lines(own: OwnCores) -> list[str]:
     found = own.reassembly
     lines = [
-        f"Of {found.images} of this vault's images, as bare cores in one heap, shapes put "
+        f"With the cores of {found.images} of this vault's images in one heap, shapes put "
         f"{found.by_shape:.0%} back together and trial contraction {found.by_contraction:.0%}."
     ]
     if own.nmi:
