@@ -106,12 +106,14 @@ class HealthReport:
     stores: list[StoreDamage]
     packs: int = 0
     lost_packs: int = 0  # with a block that cannot be read now
+    unknown_packs: int = 0  # in the stores and not in the catalog, which is therefore out of date
     at_risk: Names = field(default_factory=Names)  # readable, from fewer than all stores
     lost: Names = field(default_factory=Names)  # not readable now
 
     @property
     def sound(self) -> bool:
-        return not any(store.problem or store.missing or store.damaged for store in self.stores)
+        faulty = any(store.problem or store.missing or store.damaged for store in self.stores)
+        return not faulty and not self.unknown_packs
 
 
 @dataclass
@@ -127,7 +129,7 @@ class CompactReport:
 class RecoverReport:
     datasets: list[DatasetInfo]
     packs: int
-    leftovers: int  # packs of writes that were never acknowledged
+    leftovers: int  # lone shards, of writes that were cut off or packs that were erased
     lost: Names  # known from a relabelling alone
     problems: list[str]  # what may have been acknowledged, and could not be read
 

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 QuickFlag = Annotated[bool, typer.Option("--quick", help="Only list the shards, without reading them.")]
 
+DAMAGE_LEFT = "Some damage is left. Bring its store back, or use `corevault store replace`."
+
 key = typer.Typer(help="Rotate or back up the key.", no_args_is_help=True)
 store = typer.Typer(help="Change the stores.", no_args_is_help=True)
 
@@ -39,8 +41,9 @@ def verify(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = F
         report = health.verify(engine, quick=quick, advance=advance)
     _show_health(report, json)
     if not report.sound:
-        terminal.say(
-            "`corevault repair` rebuilds shards, and `corevault store replace` moves off a dead store."
+        _advise(
+            report,
+            "`corevault repair` rebuilds shards, and `corevault store replace` moves off a dead store.",
         )
         raise typer.Exit(terminal.FOUND_SOMETHING)
 
@@ -53,7 +56,7 @@ def repair(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = F
         report = health.repair(engine, quick=quick, advance=advance)
     _show_health(report, json)
     if not report.sound:
-        terminal.say("Some damage is left. Bring its store back, or use `corevault store replace`.")
+        _advise(report, DAMAGE_LEFT)
         raise typer.Exit(1)
 
 
@@ -88,6 +91,8 @@ def rotate(vault: VaultOption = "", json: JsonFlag = False) -> None:
             "make a new backup with `corevault key export`, and give the file to every machine "
             "that opens the vault's folder."
         )
+    if report.left_behind:
+        raise typer.Exit(1)
 
 
 @key.command()
@@ -105,11 +110,25 @@ def replace(old: str, new: str, vault: VaultOption = "", json: JsonFlag = False)
     with _working(vault, "Filling") as (engine, advance):
         report = replace_store(engine, old, new, advance)
     _show_health(report, json)
-    terminal.say(
-        f"{old} is no longer used, and its shards are left for you to wipe. Restart any running services."
-    )
     if not report.sound:
+        _advise(report, DAMAGE_LEFT)
+        terminal.say(f"{old} is no longer used. Keep its shards until `corevault verify` finds nothing.")
         raise typer.Exit(1)
+    terminal.say(
+        f"{old} is no longer used. Its shards are left for you to wipe, unless {new} is the same place."
+    )
+
+
+def _advise(report: corevault.HealthReport, on_damage: str) -> None:
+    if any(store.problem or store.missing or store.damaged for store in report.stores):
+        terminal.say(on_damage)
+    if report.lost_packs:
+        terminal.say(
+            "If no store can bring back what is lost, put those images again or delete them. "
+            "`corevault compact` then replaces the damaged packs."
+        )
+    if report.unknown_packs:
+        terminal.say("The catalog is out of date. Make a new one with `corevault recover`.")
 
 
 def _show_health(report: corevault.HealthReport, json: bool) -> None:
@@ -131,6 +150,8 @@ def _show_health(report: corevault.HealthReport, json: bool) -> None:
     )
     terminal.show_names("At risk, on fewer than all stores", report.at_risk)
     terminal.show_names("Cannot be read now", report.lost)
+    if report.unknown_packs:
+        terminal.show(f"Not in the catalog: {counted(report.unknown_packs, 'pack')}.")
     terminal.show(f"Checked {counted(report.packs, 'pack')}{': all is sound' if report.sound else ''}.")
 
 

@@ -24,7 +24,8 @@ from corevault_engine.errors import (
 )
 
 LOCK_SECONDS = 120
-REBUILD = "`corevault recover` rebuilds it from the stores."
+REBUILD = "Move it away if it is there, and `corevault recover` makes a new one from the stores."
+CACHE_KIB = 64 << 10
 
 _TAKE_LOCK = schema.vault.update().values(last_commit=schema.vault.c.last_commit)
 _STATE = select(schema.vault)
@@ -58,6 +59,8 @@ class Catalog:
                 yield connection
         except (exc.IntegrityError, exc.ProgrammingError):
             raise
+        except exc.TimeoutError:
+            raise Unavailable("The catalog is too busy to answer. Try again.") from None
         except exc.DBAPIError as error:
             raise _explain(error) from None
 
@@ -71,9 +74,12 @@ class Catalog:
     def create(self, vault_id: str, key_id: str) -> None:
         """Start an incomplete catalog. Replaces nothing but another incomplete one."""
         with self.reading() as connection, connection.begin():
+            if self._file:  # sqlite3 would commit each table by itself, and a crash would leave half
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
             if (found := _state_if_any(connection)) and found.complete:
                 raise Conflict(
-                    "That catalog already belongs to a vault. Nothing was changed; name a new one."
+                    "That catalog already belongs to a vault. Nothing was changed; "
+                    "name a new one, or move that one away."
                 )
             if inspect(connection).has_table(schema.vault.name):
                 connection.execute(select(schema.vault.c.vault_id))  # fails on another program's table
@@ -92,15 +98,16 @@ class Catalog:
         if found.vault_id != vault_id:
             raise Conflict(f"The catalog belongs to another vault. {REBUILD}")
 
-    def scrub(self) -> None:
-        """Rewrite the catalog's files, so that nothing deleted stays in them."""
-        with self.reading() as connection:
+    def scrub(self) -> bool:
+        """Rewrite the catalog's files, so that nothing deleted stays. False if a reader is in the way."""
+        with self._writer, self.reading() as connection:
             connection.execution_options(isolation_level="AUTOCOMMIT")
-            if self._file:
-                connection.exec_driver_sql("VACUUM")
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-            else:
+            if not self._file:
                 connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {schema.images}, {schema.datasets}")
+                return True
+            connection.exec_driver_sql("VACUUM")
+            blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            return not blocked
 
 
 def state(connection: Connection) -> Row[Any]:
@@ -133,7 +140,12 @@ def _sqlite(file: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
+        for setting in (
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            "secure_delete = ON",
+            f"cache_size = -{CACHE_KIB}",
+        ):
             connection.execute(f"PRAGMA {setting}")
 
     return engine

@@ -12,9 +12,11 @@ from corevault_engine.catalog import merging
 from corevault_engine.catalog.database import set_state, state
 from corevault_engine.catalog.entries import Manifest, Pack
 from corevault_engine.catalog.packs import State, register, transition
-from corevault_engine.catalog.schema import packs, receipts, reservations
+from corevault_engine.catalog.schema import packs, receipts, reservations, tombstones
 
 RECEIPT_SECONDS = 24 * 3600
+
+_PENDING = packs.c.state == State.PENDING
 
 
 class Claim(NamedTuple):
@@ -35,6 +37,8 @@ def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float)
     now = state(connection)
     version = max(now.last_version + 1, time.time_ns() // 1000)
     set_state(connection, last_version=version)
+    # This writer has passed over the expired claims, so a slower clock must not let them commit.
+    connection.execute(packs.update().where(_PENDING, packs.c.time.between(1, time.time())).values(time=0))
     pack = register(connection, secrets.token_bytes(16), now.key_id, State.PENDING, time.time() + seconds)
     if claims:
         shared = {"pack": pack.number, "version": version}
@@ -44,7 +48,7 @@ def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float)
 
 
 def reserved(connection: Connection, tags: Collection[str]) -> dict[str, list[Reservation]]:
-    active = (packs.c.state == State.PENDING) & (packs.c.time > time.time())
+    active = _PENDING & (packs.c.time > time.time())
     query = select(reservations, active).join(packs, packs.c.number == reservations.c.pack)
     found = defaultdict(list)
     for tag, _, version, intent, fidelity, is_active in connection.execute(
@@ -52,6 +56,17 @@ def reserved(connection: Connection, tags: Collection[str]) -> dict[str, list[Re
     ):
         found[tag].append(Reservation(Claim(intent, fidelity), version, is_active))
     return found
+
+
+def may_hold_deleted(connection: Connection) -> set[int]:
+    """The pending packs that copy other packs, or write a name that has been deleted since."""
+    claims = select(reservations.c.tag).where(reservations.c.pack == packs.c.number)
+    deleted = claims.join(tombstones, tombstones.c.tag == reservations.c.tag).where(
+        tombstones.c.version > reservations.c.version
+    )
+    return set(
+        connection.scalars(select(packs.c.number).where(_PENDING, ~claims.exists() | deleted.exists()))
+    )
 
 
 def commit(connection: Connection, pack: Pack, manifest: Manifest, missing: int) -> bool:

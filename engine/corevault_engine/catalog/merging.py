@@ -67,16 +67,18 @@ def _newest(old: Image, new: Image) -> Image:
     """The newest label with the newest record. Ties go to `new`, which is how compaction moves a record."""
 
     def record_rank(image: Image) -> tuple[int, bool, int]:
-        return image.entry.born, image.pack is not None, image.entry.version
+        # A copy that holds the newest label is worth more, unless another pack holds that anyway.
+        return image.entry.born, image.pack is not None, 0 if old.label_pack else image.entry.version
 
     labelled = new if new.entry.version >= old.entry.version else old
     recorded = new if record_rank(new) >= record_rank(old) else old
     if labelled is recorded:
         return labelled
     record = recorded.entry
-    entry = labelled.entry._replace(
-        born=record.born, details=record.details, start=record.start, length=record.length
-    )
+    entry = record._replace(version=labelled.entry.version, label=labelled.entry.label)
+    # A relabelling of an older record has that record's metadata, which a later write has replaced.
+    if labelled.entry.born == record.born:
+        entry = entry._replace(metadata=labelled.entry.metadata, label_file=labelled.entry.label_file)
     return Image(entry, recorded.pack, labelled.label_pack or labelled.pack)
 
 

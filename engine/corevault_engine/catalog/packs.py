@@ -19,7 +19,10 @@ class State(StrEnum):
     ABORTED = "aborted"  # never acknowledged; to be erased
     RETIRED = "retired"  # replaced; kept a while for running readers, then erased
     ERASED = "erased"  # every store has confirmed the deletion
-    UNREAD = "unread"  # `recover` could not read it, and it may have been acknowledged
+    UNREAD = "unread"  # it could not be read, and may have been acknowledged
+
+
+HELD = State.PENDING, State.LIVE, State.ABORTED, State.RETIRED  # the stores may hold shards of these
 
 
 class PackRow(NamedTuple):
@@ -39,6 +42,15 @@ def transition(connection: Connection, number: int, old: State, new: State, **fa
     """Compare and set."""
     update = packs.update().where(packs.c.number == number, packs.c.state == old)
     return bool(connection.execute(update.values(state=new, time=time.time(), **facts)).rowcount)
+
+
+def abandon(connection: Connection, pack_id: bytes, key_id: str) -> None:
+    """Queue an unread or unknown pack to be erased."""
+    known = _rows(connection, packs.c.id == pack_id)
+    if known:
+        transition(connection, known[0].pack.number, State.UNREAD, State.ABORTED)
+    else:
+        register(connection, pack_id, key_id, State.ABORTED, time.time())
 
 
 def by_number(connection: Connection, number: int) -> PackRow:
@@ -70,12 +82,18 @@ def totals(connection: Connection) -> list[tuple[State, int, int, int]]:
 def keys_in_use(connection: Connection) -> list[str]:
     """The ids of the keys that the stores' contents need; the current one is last."""
     current = state(connection).key_id
-    query = select(packs.c.key_id).where(packs.c.state.in_((State.LIVE, State.RETIRED))).distinct()
+    query = select(packs.c.key_id).where(packs.c.state.in_(HELD)).distinct()
     return [*sorted(set(connection.scalars(query)) - {current}), current]
 
 
 def set_missing(connection: Connection, number: int, missing: int) -> None:
     connection.execute(packs.update().where(packs.c.number == number).values(missing=missing))
+
+
+def lacking(connection: Connection, numbers: Collection[int], more_than: int) -> set[int]:
+    """Those of these packs that are known to lack more than so many shards."""
+    query = select(packs.c.number, packs.c.missing).where(packs.c.number.in_(numbers), packs.c.missing != 0)
+    return {number for number, missing in connection.execute(query) if missing.bit_count() > more_than}
 
 
 def references(connection: Connection, numbers: Collection[int] | None = None) -> Counter[int]:

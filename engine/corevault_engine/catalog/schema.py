@@ -37,9 +37,7 @@ vault = Table(
     Column("last_version", BigInteger, nullable=False, default=0),
     Column("last_commit", BigInteger, nullable=False, default=0),
     Column("oldest_snapshot", BigInteger, nullable=False, default=0),
-    Column(
-        "scrubbed", BigInteger, nullable=False, default=0
-    ),  # the oldest snapshot when files were rewritten
+    Column("scrubbed", BigInteger, nullable=False, default=0),  # the oldest snapshot at the last scrub
 )
 
 # A row is never deleted, so that a shard which lands late is known for a leftover.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from corevault_engine.files import is_disk_full, sync_folder, write_atomically
+from corevault_engine.files import is_disk_full, make_folder, sync_folder, write_atomically
 from corevault_engine.stores.protocol import Listed, NoSuchObject, StoreError, StoreFull
 
 
@@ -22,8 +22,7 @@ class FolderStore:
 
     def prepare(self) -> None:
         with self._errors():
-            self.folder.mkdir(parents=True, exist_ok=True)
-            sync_folder(self.folder.parent)
+            make_folder(self.folder)
 
     def read(self, name: str, start: int, length: int) -> bytes:
         with self._errors(), (self.folder / name).open("rb") as file:

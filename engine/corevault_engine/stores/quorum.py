@@ -4,6 +4,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -19,6 +20,8 @@ MAX_HEDGE_SECONDS = 1.0
 GRACE_SECONDS = 0.25  # what a resting store gets, once the others have done enough
 REST_SECONDS = 10.0
 MAX_STUCK_CALLS = 32
+# A long call is no fault, but a store that meanwhile leaves a one-byte read unanswered is frozen.
+PROBE_EVERY_SECONDS, PROBE_SECONDS = 2.0, 4.0
 
 
 def deadline_for(size: int) -> float:
@@ -51,6 +54,8 @@ class _Round(Generic[T]):
         self.waiting: dict[int, tuple[threading.Thread, float]] = {}
         self._stores, self._call = stores, call
         self._done: queue.SimpleQueue[tuple[int, T | Exception]] = queue.SimpleQueue()
+        self._probes: dict[int, tuple[threading.Thread, float]] = {}
+        self._probe_at = time.monotonic() + PROBE_EVERY_SECONDS
 
     def ask(self, position: int) -> None:
         thread = threading.Thread(target=self._run, args=(position,), daemon=True)
@@ -68,11 +73,19 @@ class _Round(Generic[T]):
         self._stores.health[position].stuck.discard(threading.current_thread())
 
     def receive(self, until: float) -> tuple[int, float] | None:
-        """The next store to answer and the seconds it took, or None if none does in time."""
-        try:
-            position, answer = self._done.get(timeout=max(until - time.monotonic(), 0))
-        except queue.Empty:
-            return None
+        """The next store to answer or be found frozen, and the seconds it took. None at `until`."""
+        while True:
+            wait = min(until, self._probe_at) - time.monotonic()
+            try:
+                position, answer = self._done.get(timeout=max(wait, 0))
+            except queue.Empty:
+                if until <= self._probe_at:
+                    return None
+                if (frozen := self._find_frozen()) is not None:
+                    return frozen, self._give_up(frozen)
+                continue
+            if position in self.waiting:
+                break
         _, began = self.waiting.pop(position)
         if isinstance(answer, StoreError):
             self.answers.failures[position] = answer
@@ -84,21 +97,39 @@ class _Round(Generic[T]):
         return position, time.monotonic() - began
 
     def finish(self) -> Answers[T]:
-        for position, (thread, began) in self.waiting.items():
-            waited = time.monotonic() - began
-            self.answers.failures[position] = StoreError(f"no answer in {waited:.2g} s")
-            if waited >= MIN_HEDGE_SECONDS:
-                self._stores.rest(position)
-                stuck = self._stores.health[position].stuck
-                stuck.add(thread)
-                if not thread.is_alive():
-                    stuck.discard(thread)
+        for position in list(self.waiting):
+            self._give_up(position)
         return self.answers
+
+    def _find_frozen(self) -> int | None:
+        for position in self.waiting:
+            probe, began = self._probes.get(position, (None, 0.0))
+            if not probe or not probe.is_alive():
+                probe = threading.Thread(target=self._stores.probe, args=(position,), daemon=True)
+                self._probes[position] = probe, time.monotonic()
+                probe.start()
+            elif time.monotonic() - began >= PROBE_SECONDS:
+                return position
+        self._probe_at = time.monotonic() + PROBE_EVERY_SECONDS
+        return None
+
+    def _give_up(self, position: int) -> float:
+        thread, began = self.waiting.pop(position)
+        waited = time.monotonic() - began
+        self.answers.failures[position] = StoreError(f"no answer in {round(waited, 1):g} s")
+        if waited >= MIN_HEDGE_SECONDS:
+            self._stores.rest(position)
+            stuck = self._stores.health[position].stuck
+            stuck.add(thread)
+            if not thread.is_alive():
+                stuck.discard(thread)
+        return waited
 
 
 class StoreSet:
-    def __init__(self, stores: Sequence[Store]) -> None:
+    def __init__(self, stores: Sequence[Store], probe_name: str = "probe") -> None:
         self.stores = list(stores)
+        self._probe_name = probe_name
         self.health = [_Health() for _ in stores]
 
     def __getitem__(self, position: int) -> Store:
@@ -108,12 +139,19 @@ class StoreSet:
     def positions(self) -> range:
         return range(len(self.stores))
 
+    def replace(self, position: int, store: Store) -> None:
+        self.stores[position], self.health[position] = store, _Health()
+
     def rest(self, position: int) -> None:
         """Leave this store alone for a while, unless it is needed."""
         self.health[position].rests_until = time.monotonic() + REST_SECONDS
 
     def wake(self, position: int) -> None:
         self.health[position].rests_until = 0.0
+
+    def probe(self, position: int) -> None:
+        with suppress(StoreError):  # a refusal is a sign of life too
+            self[position].read(self._probe_name, 0, 1)
 
     def ask_all(
         self,
@@ -127,12 +165,17 @@ class StoreSet:
         """Wait for every store. Once the answers are `enough`, resting stores get only a moment more,
         and so do all the others unless `patient`."""
         calls, began = _Round(self, call), time.monotonic()
+
+        def settled() -> bool:
+            awaited = patient and not all(self.health[at].resting for at in calls.waiting)
+            return not awaited and enough(calls.answers.values)
+
         for position in self.positions if positions is None else positions:
             calls.ask(position)
         while calls.waiting:
-            awaited = patient and not all(self.health[at].resting for at in calls.waiting)
-            settled = not awaited and enough(calls.answers.values)
-            if not calls.receive(time.monotonic() + GRACE_SECONDS if settled else began + seconds):
+            hurried = settled()
+            answered = calls.receive(time.monotonic() + GRACE_SECONDS if hurried else began + seconds)
+            if not answered and (not hurried or settled()):  # a store that woke meanwhile gets its full time
                 break
         return calls.finish()
 
@@ -168,3 +211,11 @@ class StoreSet:
         lines = [f"  {self[at].location:{width}}  {failures[at]}" for at in sorted(failures)]
         full = any(isinstance(failure, StoreFull) for failure in failures.values())
         return (DiskFull if full else Unavailable)("\n".join([headline, *lines, advice]))
+
+
+def ask_one(store: Store, call: Callable[[], T], seconds: float = BASE_SECONDS) -> T:
+    """A call with a deadline, to a store that is not in a set. Raises StoreError."""
+    answers = StoreSet([store]).ask_all(lambda _: call(), seconds=seconds)
+    if answers.failures:
+        raise answers.failures[0]
+    return answers.values[0]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from corevault_engine.stores.locations import S3Address
 
 SILENCE_SECONDS = 5
+BUSY_SECONDS = 30  # a server is silent while it makes a write durable, or gathers a listing
 
 
 class S3Store:
@@ -39,7 +40,7 @@ class S3Store:
                 else "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or add ?profile="
             ) from None
 
-    def connect(self, credentials: Credentials | None) -> Minio:
+    def connect(self, credentials: Credentials | None, seconds: float | None = None) -> Minio:
         """A client with short time-outs; an anonymous one without credentials."""
         # Another store is asked sooner than this one is retried, and a store may not send us elsewhere.
         retries = urllib3.Retry(2, connect=0, read=0, redirect=False, status_forcelist=(500, 502, 503, 504))
@@ -51,12 +52,16 @@ class S3Store:
             session_token=credentials.session_token if credentials else None,
             secure=self.address.secure,
             region=self.address.region,  # saves a request
-            http_client=urllib3.PoolManager(timeout=SILENCE_SECONDS, maxsize=64, retries=retries),
+            http_client=urllib3.PoolManager(timeout=seconds or SILENCE_SECONDS, maxsize=64, retries=retries),
         )
 
     @cached_property
     def _client(self) -> Minio:
         return self.connect(self.credentials())
+
+    @cached_property
+    def _patient_client(self) -> Minio:
+        return self.connect(self.credentials(), BUSY_SECONDS)
 
     def prepare(self) -> None:
         with self._errors():
@@ -85,22 +90,32 @@ class S3Store:
     def write(self, name: str, data: bytes) -> None:
         with self._errors():
             # One request: a multipart upload would leave hidden parts behind after a crash.
-            self._client.put_object(*self._object(name), io.BytesIO(data), len(data), part_size=MAX_PART_SIZE)
+            self._patient_client.put_object(
+                *self._object(name), io.BytesIO(data), len(data), part_size=MAX_PART_SIZE
+            )
 
     def delete(self, name: str) -> None:
         with self._errors():
-            self._client.remove_object(*self._object(name))
+            self._patient_client.remove_object(*self._object(name))
 
     def list(self) -> Iterator[Listed]:
         with self._errors():
-            for found in self._client.list_objects(self.address.bucket, self.address.prefix, recursive=True):
+            for found in self._patient_client.list_objects(
+                self.address.bucket, self.address.prefix, recursive=True
+            ):
                 name = (found.object_name or "").removeprefix(self.address.prefix)
                 modified = found.last_modified.timestamp() if found.last_modified else 0.0
                 yield Listed(name, found.size or 0, modified)
 
     def keeps_versions(self) -> bool:
         with self._errors():
-            return self._client.get_bucket_versioning(self.address.bucket).status in ("Enabled", "Suspended")
+            try:
+                status = self._client.get_bucket_versioning(self.address.bucket).status
+            except S3Error as error:
+                if error.code == "NotImplemented":
+                    return False
+                raise
+            return status in ("Enabled", "Suspended")
 
     def _object(self, name: str) -> tuple[str, str]:
         return self.address.bucket, self.address.prefix + name
@@ -131,7 +146,7 @@ def _cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     if isinstance(error, TimeoutError):
-        return f"no answer in {SILENCE_SECONDS} s"
+        return "no answer in time"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     return ascii(str(error)[:200])[1:-1]

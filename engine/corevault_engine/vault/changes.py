@@ -44,6 +44,7 @@ class Decision(NamedTuple):
 class Situation(NamedTuple):
     image: Image | None
     reservations: Sequence[Reservation]
+    lost: bool = False  # `verify` found too few shards of its record's pack
 
     @property
     def in_doubt(self) -> bool:
@@ -94,7 +95,7 @@ class Put:
             described = _described(same.entry, item)
             other_label = described != same.entry and not self.options.overwrite
             entry = same.entry if other_label else described
-            if _satisfies(same.details, recipe) and not situation.in_doubt:
+            if _satisfies(same.details, recipe) and not situation.in_doubt and not situation.lost:
                 if entry == same.entry:
                     return Decision("skipped", entry, other_label=other_label)
                 return Decision("relabelled", entry, RELABEL)

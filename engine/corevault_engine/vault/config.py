@@ -7,7 +7,7 @@ from pathlib import Path
 
 from corevault_engine.dispersal.scheme import FORMAT_VERSION, Scheme
 from corevault_engine.errors import Corrupt, NewerFormat, NotFound
-from corevault_engine.files import explained, write_atomically
+from corevault_engine.files import explained, make_folder, write_atomically
 
 CONFIG_FILE = "vault.json"
 CATALOG_FILE = "catalog.db"
@@ -24,6 +24,14 @@ class Config:
     @property
     def catalog(self) -> Path | str:
         return self.catalog_url or self.folder / CATALOG_FILE
+
+    def stamp(self) -> tuple[int, int] | None:
+        """Changes whenever the file is saved."""
+        try:
+            facts = (self.folder / CONFIG_FILE).stat()
+        except OSError:
+            return None
+        return facts.st_ino, facts.st_mtime_ns
 
     def save(self) -> None:
         fields = {
@@ -63,7 +71,7 @@ def load_config(folder: Path) -> Config:
 def prepare_folder(folder: Path) -> None:
     """Private, and hidden from git: the catalog holds names and labels in the clear."""
     with explained(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        make_folder(folder)
         folder.chmod(0o700)
         (folder / ".gitignore").write_text("*\n")
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from corevault_engine.catalog.database import set_state
 from corevault_engine.dispersal.keys import Key
-from corevault_engine.dispersal.marker import MARKER_NAME, write_marker
 from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import Conflict, InvalidArgument
 from corevault_engine.files import explained
@@ -16,7 +15,7 @@ from corevault_engine.stores.locations import is_folder
 from corevault_engine.stores.protocol import Store, StoreError
 from corevault_engine.vault.config import CONFIG_FILE, STORES_FOLDER, Config, new_vault_id, prepare_folder
 from corevault_engine.vault.keyring import KEY_FILE_VARIABLE, save_keys
-from corevault_engine.vault.markers import claim_unused
+from corevault_engine.vault.markers import claim_unused, put_marker, remove_marker
 from corevault_engine.vault.opened import OpenVault
 
 DEFAULT_STORE_COUNT = 5
@@ -106,7 +105,7 @@ def _mark(vault: OpenVault, position: int, key: Key) -> None:
     store = vault.stores[position]
     try:
         claim_unused(store)
-        store.write(MARKER_NAME, write_marker(vault.scheme, position, [key]))
+        put_marker(store, vault.scheme, position, [key])
     except Conflict:
         raise InvalidArgument(f"{store.location} is one of the other stores, by another name.") from None
     except StoreError as error:
@@ -117,7 +116,7 @@ def _mark(vault: OpenVault, position: int, key: Key) -> None:
 
 def _unmark(store: Store) -> None:
     with suppress(StoreError):
-        store.delete(MARKER_NAME)
+        remove_marker(store)
 
 
 def _clear(folder: Path, existed: bool) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.marker import Marker, shared_keys
@@ -13,6 +14,8 @@ from corevault_engine.stores.protocol import StoreError
 from corevault_engine.stores.quorum import StoreSet
 from corevault_engine.vault.keyring import key_file_path, load_keys
 from corevault_engine.vault.markers import NewerMarker, claimed_marker
+
+NAMES_TRIED = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def discover(stores: StoreSet, locations: Sequence[str], privacy: str) -> Discov
     for scheme, markers in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len({marker.position for marker in markers.values()}) >= scheme.needed:
             try:
-                found.append(_authenticate(scheme, markers, locations, privacy))
+                found.append(_authenticate(stores, scheme, markers, locations, privacy))
             except Error as error:
                 errors.append(error)
     if len(found) > 1:
@@ -55,7 +58,7 @@ def discover(stores: StoreSet, locations: Sequence[str], privacy: str) -> Discov
 
 
 def _authenticate(
-    scheme: Scheme, markers: Mapping[int, Marker], locations: Sequence[str], privacy: str
+    stores: StoreSet, scheme: Scheme, markers: Mapping[int, Marker], locations: Sequence[str], privacy: str
 ) -> Discovered:
     # Otherwise the stores could pass off a vault of their own making, and be sent new images in the clear.
     if scheme.privacy != privacy:
@@ -79,13 +82,26 @@ def _authenticate(
         (marker.key_ids for _, marker in signed.values()), key=lambda ids: len(agreed.intersection(ids))
     )
     in_order = [key for key_id in order for key in keys if key.id == key_id and key_id in agreed]
+    indices = {position: index for position, (index, _) in signed.items()}
     return Discovered(
-        scheme, in_order, _by_position(scheme, {at: index for at, (index, _) in signed.items()}, locations)
+        scheme, in_order, _by_position(scheme, _placed(stores, scheme, keys, indices), locations)
     )
 
 
+def _placed(stores: StoreSet, scheme: Scheme, keys: Sequence[Key], marked: dict[int, int]) -> dict[int, int]:
+    """Each position's index among the stores. Without a marker, a shard's name tells whose it is."""
+    free = [position for position in range(scheme.total) if position not in marked]
+
+    def position_of(index: int) -> int | None:
+        names = [listed.name for listed in islice(stores[index].list(), NAMES_TRIED)]
+        return next((at for name in names for at in free for key in keys if key.pack_id(name, at)), None)
+
+    found = stores.ask_all(position_of, positions=set(stores.positions) - set(marked.values())).values
+    return {position: index for index, position in found.items() if position is not None} | marked
+
+
 def _by_position(scheme: Scheme, indices: dict[int, int], locations: Sequence[str]) -> tuple[str, ...]:
-    """Stores without a good marker take the free positions in the order given."""
+    """The other stores take the free positions in the order given."""
     rest = (location for index, location in enumerate(locations) if index not in indices.values())
     return tuple(
         locations[indices[position]] if position in indices else next(rest, f"{UNKNOWN_PREFIX}{position + 1}")

@@ -1,23 +1,22 @@
 """`verify` and `repair`."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 
 from corevault_engine.catalog import lookup, packs
 from corevault_engine.catalog.entries import Pack
 from corevault_engine.catalog.packs import PackRow, State
 from corevault_engine.dispersal.layout import Layout
-from corevault_engine.dispersal.marker import MARKER_NAME, write_marker
-from corevault_engine.errors import WrongKey
+from corevault_engine.errors import Unavailable, WrongKey
 from corevault_engine.parallel import ordered_map
 from corevault_engine.results import HealthReport, StoreDamage
-from corevault_engine.stores.folder import FolderStore
 from corevault_engine.stores.protocol import StoreError
+from corevault_engine.vault import remarking
 from corevault_engine.vault.inventory import Inventory, take_inventory
-from corevault_engine.vault.markers import BadMarker
+from corevault_engine.vault.markers import BadMarker, unreachable
 from corevault_engine.vault.mending import Survey, restore, survey
 from corevault_engine.vault.opened import OpenVault
 from corevault_engine.vault.shards import mask
+from corevault_engine.vault.staleness import count_unknown
 from corevault_engine.vault.status import check_stores
 
 Progress = Callable[[int], None]
@@ -30,20 +29,15 @@ def verify(vault: OpenVault, *, quick: bool = False, advance: Progress = lambda 
 
 def repair(vault: OpenVault, *, quick: bool = False, advance: Progress = lambda _: None) -> HealthReport:
     """Rebuild what `verify` would find. The report has what was rebuilt and what is left."""
-    keys, problems = vault.marker_keys(), check_stores(vault).failures
-
-    def mark(position: int) -> None:
-        store = vault.stores[position]
-        # A folder whose parent is gone too is an unmounted disk, not a wiped store.
-        if isinstance(store, FolderStore) and not store.folder.parent.is_dir():
-            raise problems[position]
-        store.prepare()
-        with suppress(BadMarker):
-            vault.shards.marker(position)  # raises for another vault's store, which is not ours to take
-        store.write(MARKER_NAME, write_marker(vault.scheme, position, keys))
-
-    marked = vault.stores.ask_all(mark, positions=problems)
-    return _Inspection(vault, marked.failures, quick, mend=True).run(advance)
+    vault.current_key()
+    problems = check_stores(vault).failures
+    if problems and (unmarked := remarking.markable(vault, problems)):
+        # Once it has a marker a wiped store counts, so the catalog first learns what it lacks.
+        blank = dict.fromkeys(unmarked, BadMarker())
+        _Inspection(vault, problems | blank, quick=True, mend=False).run(lambda _: None)
+        remarking.mark(vault, unmarked)
+        problems = check_stores(vault).failures
+    return _Inspection(vault, problems, quick, mend=True).run(advance)
 
 
 class _Inspection:
@@ -52,11 +46,7 @@ class _Inspection:
         keys = vault.marker_keys()
         with vault.catalog.reading() as connection:  # before listing, so that each was complete by then
             self._rows = packs.in_states(connection, State.LIVE)
-        # The shards beside a bad marker may well be sound.
-        away = {
-            position: problem for position, problem in problems.items() if not isinstance(problem, BadMarker)
-        }
-        self._inventory: Inventory = take_inventory(vault.shards, keys, away)
+        self._inventory: Inventory = take_inventory(vault.shards, keys, unreachable(problems))
         self._problems = problems | self._inventory.unlisted
         self._present = set(vault.stores.positions) - set(self._inventory.unlisted)
 
@@ -74,6 +64,7 @@ class _Inspection:
                 store.damaged += position in found.damaged or position in found.failed
                 store.rebuilt += position in rebuilt
             self._name_images(row.pack, found.good, report)
+        report.unknown_packs = count_unknown(self._vault, self._inventory)
         for position, problem in self._problems.items():
             report.stores[position].problem = str(problem)
         return report
@@ -88,7 +79,7 @@ class _Inspection:
                 _, written = restore(vault.shards, pack, present, targets)
                 self._problems.update(written.failures)
                 found, rebuilt = survey(vault.shards, pack, present), set(written.values)
-        except WrongKey:
+        except (Unavailable, WrongKey):  # a rotation has dropped its key
             if self._is_live(pack):
                 raise
             return row, None, ()
@@ -107,7 +98,9 @@ class _Inspection:
         whole = {position for position in present if sizes.get(position) == pack.shard_size}
         # A listing cannot clear a shard that an earlier reading found damaged.
         if not self._quick or row.missing & mask(whole):
-            return survey(self._vault.shards, pack, present)
+            found = survey(self._vault.shards, pack, present)
+            found.damaged |= present & set(sizes) - whole - found.missing  # bytes may follow the last piece
+            return found
         good = [len(whole)] * Layout(self._vault.scheme, pack.shard_size).block_count
         return Survey(good, present - set(sizes), present & set(sizes) - whole)
 

@@ -10,13 +10,15 @@ from corevault_engine.catalog.entries import Manifest, Pack
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.layout import Layout
 from corevault_engine.dispersal.marker import MARKER_NAME
+from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import Corrupt, Unavailable
 from corevault_engine.files import PARTIAL_SUFFIX
 from corevault_engine.stores.protocol import Listed, StoreError
 from corevault_engine.vault.packing import read_manifest
 from corevault_engine.vault.shards import Shards
 
-LIST_SECONDS = 3600
+LIST_SECONDS = 3600  # for a store that keeps answering
+MAX_SHARD_BYTES = 1 << 36  # far above any real one
 PARTIAL_FILE = re.compile(rf"([0-9a-f]{{48}}|{MARKER_NAME})\.[0-9a-f]{{16}}{re.escape(PARTIAL_SUFFIX)}")
 
 
@@ -39,8 +41,14 @@ class Inventory:
         """The size of the pack's shard, by position."""
         return self.packs[pack_id].sizes if pack_id in self.packs else {}
 
-    def may_have_had(self, pack_id: bytes, quorum: int) -> bool:
-        return len(self.holders(pack_id)) + len(self.unlisted) >= quorum
+    def most_shards(self, pack_id: bytes) -> int:
+        """How many the pack has, if every store that was not listed has one."""
+        return len(self.holders(pack_id)) + len(self.unlisted)
+
+    def may_be_acknowledged(self, pack_id: bytes, scheme: Scheme) -> bool:
+        """Stores may drop shards without a word, so only a lone shard is sure to be a leftover."""
+        held = len(self.holders(pack_id))
+        return held > 1 or held + max(len(self.unlisted), scheme.total - scheme.needed) >= scheme.quorum
 
 
 def take_inventory(shards: Shards, keys: Sequence[Key], skipped: dict[int, StoreError]) -> Inventory:
@@ -80,7 +88,8 @@ def open_found(shards: Shards, found: Found, number: int) -> tuple[Pack, Manifes
         return None
     for size, _ in Counter(found.sizes.values()).most_common():
         pack, layout = Pack(number, found.id, found.key_id, size), Layout(shards.scheme, size)
-        if layout.pack_size > 0:
+        last = layout.blocks(layout.pack_size - 1, layout.pack_size)
+        if 0 < size <= MAX_SHARD_BYTES and layout.pack_size > 0 and last.stop == layout.block_count:
             try:
                 # Only the true last block bears the flag, which proves the size.
                 shards.read(pack, layout.pack_size - 1, layout.pack_size)

@@ -11,7 +11,7 @@ from corevault_engine.dispersal.keys import KEY_BYTES, Key
 from corevault_engine.dispersal.marker import Marker, shared_keys
 from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import MissingKey, WrongKey
-from corevault_engine.files import explained, write_atomically
+from corevault_engine.files import explained, make_folder, write_atomically
 from corevault_engine.stores.quorum import StoreSet
 from corevault_engine.vault.markers import fetch_marker
 
@@ -30,7 +30,7 @@ def key_file_text(vault_id: str, keys: Sequence[Key]) -> str:
 
 def save_keys(path: Path, vault_id: str, keys: Sequence[Key], *, replace: bool) -> None:
     with explained(path):
-        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        make_folder(path.parent, 0o700)
         write_atomically(path, key_file_text(vault_id, keys).encode(), mode=0o600, replace=replace)
 
 
@@ -76,7 +76,8 @@ class Keyring:
         if needed_id not in keys:
             raise WrongKey(
                 f"The key in {self.file} does not open this vault. If the key was rotated, "
-                "this is an older copy: replace it with the current one."
+                "either this is an older copy, to be replaced with the current one, or the catalog is "
+                "from before the rotation, and `corevault recover` makes a new one."
             )
         self._keys = keys
         return keys

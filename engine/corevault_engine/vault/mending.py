@@ -68,9 +68,8 @@ def restore(
 ) -> tuple[Survey, Answers[None]]:
     """Write the shards at `targets` anew, from those at `positions`."""
     found = survey(shards, pack, positions, targets)
-    if min(found.good) < shards.scheme.needed:
-        # Noise must not replace a piece that was only out of reach.
-        targets = set(targets) & (found.missing | found.damaged) - set(found.failed)
+    if min(found.good) < shards.scheme.needed and (found.failed or len(positions) < shards.scheme.total):
+        targets = set(targets) & found.missing  # noise waits until every store has had its say
     if max(found.good) < shards.scheme.needed:
         targets = ()
     names = shards.cipher(pack).shard_names

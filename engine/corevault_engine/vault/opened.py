@@ -7,6 +7,7 @@ from corevault_engine.catalog import packs
 from corevault_engine.catalog.database import Catalog, state
 from corevault_engine.catalog.entries import name_tag
 from corevault_engine.dispersal.keys import Key
+from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.stores.locations import open_store
 from corevault_engine.stores.protocol import Store
 from corevault_engine.stores.quorum import StoreSet
@@ -20,10 +21,25 @@ class OpenVault:
 
     def __init__(self, config: Config, key_file: Path | None = None) -> None:
         self.config, self.scheme = config, config.scheme
+        self._config_stamp = config.stamp()
         self.catalog = Catalog(config.catalog)
-        self.stores = StoreSet(open_stores(config.stores, config.folder))
+        self.stores = StoreSet(open_stores(config.stores, config.folder), MARKER_NAME)
         self.keyring = Keyring(self.scheme, self.stores, key_file or key_file_path(self.scheme.vault_id))
         self.shards = Shards(self.scheme, self.stores, self.keyring)
+
+    def follow_config(self) -> bool:
+        """Take up the stores that `store replace` has named since. Returns whether there were any."""
+        stamp = self.config.stamp()
+        if not stamp or stamp == self._config_stamp:
+            return False
+        old, new = self.config, load_config(self.config.folder)
+        if new.scheme != old.scheme:
+            return False
+        for position in self.stores.positions:
+            if new.stores[position] != old.stores[position]:
+                self.stores.replace(position, open_store(new.stores[position], new.folder))
+        self.config, self._config_stamp = new, stamp
+        return new.stores != old.stores
 
     def tag(self, dataset: str, name: str) -> str:
         return name_tag(self.scheme.vault_id, dataset, name)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlalchemy import Connection
 
-from corevault_engine.catalog import journal, lookup
+from corevault_engine.catalog import journal, lookup, packs
 from corevault_engine.descriptions import clean_label, clean_metadata
 from corevault_engine.errors import Error
 from corevault_engine.images import sources
@@ -15,9 +15,14 @@ from corevault_engine.vault.changes import Put, Situation
 from corevault_engine.vault.opened import OpenVault
 
 
-def situations(connection: Connection, tags: Collection[str]) -> dict[str, Situation]:
+def situations(vault: OpenVault, connection: Connection, tags: Collection[str]) -> dict[str, Situation]:
     images, reserved = lookup.by_tags(connection, tags), journal.reserved(connection, tags)
-    return {tag: Situation(images.get(tag), reserved.get(tag, ())) for tag in tags}
+    numbers = {image.pack for image in images.values() if image.pack}
+    lost = packs.lacking(connection, numbers, vault.scheme.total - vault.scheme.needed) if numbers else ()
+    return {
+        tag: Situation(images.get(tag), reserved.get(tag, ()), tag in images and images[tag].pack in lost)
+        for tag in tags
+    }
 
 
 def prepare(vault: OpenVault, puts: Sequence[Put]) -> None:
@@ -39,7 +44,7 @@ def prepare(vault: OpenVault, puts: Sequence[Put]) -> None:
             put.digest, put.made = sources.digest(content).hex(), None
             contents.append((put, vault.tag(put.dataset, name), content))
     with vault.catalog.reading() as connection:
-        now = situations(connection, [tag for _, tag, _ in contents])
+        now = situations(vault, connection, [tag for _, tag, _ in contents])
     orders = []
     for put, tag, content in contents:
         try:

@@ -78,7 +78,7 @@ def fetch(vault: OpenVault, selection: Selection, names: Sequence[str]) -> list[
         except (Unavailable, WrongKey):
             # `compact --now` or a rotation may have moved them since they were looked up.
             before, images = images, _find(vault, selection, names)
-            if images == before:
+            if images == before and not vault.follow_config():
                 raise
         else:
             return [found[name] for name in names]
@@ -92,6 +92,7 @@ def stream(vault: OpenVault, selection: Selection, slices: Iterable[Slice]) -> I
             images = lookup.in_slice(connection, selection, wanted)
         return runs(vault, images)
 
+    vault.follow_config()
     try:
         yield from _read(vault, chain.from_iterable(map(slice_runs, slices)))
     except (Unavailable, WrongKey):
@@ -125,8 +126,16 @@ def read_run(vault: OpenVault, run: Run) -> list[tuple[Entry, bytes]]:
 
 
 def _read(vault: OpenVault, wanted: Iterable[Run]) -> Iterator[Stored]:
+    failures: list[Unavailable] = []
+
     def read(run: Run) -> list[Stored]:
-        return [Stored(to_info(entry), record) for entry, record in read_run(vault, run)]
+        if failures:  # the reader would wait out another deadline, for runs that it will never take
+            raise failures[0]
+        try:
+            return [Stored(to_info(entry), record) for entry, record in read_run(vault, run)]
+        except Unavailable as error:
+            failures.append(error)
+            raise
 
     if isinstance(wanted, list) and len(wanted) == 1:
         return iter(read(wanted[0]))

@@ -9,6 +9,7 @@ from pathlib import Path
 from corevault_engine.catalog import journal, lookup, merging, packs
 from corevault_engine.catalog.database import set_state, state
 from corevault_engine.catalog.packs import State
+from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.errors import Conflict, InvalidArgument
 from corevault_engine.files import explained
 from corevault_engine.limits import MAX_STORES
@@ -20,7 +21,7 @@ from corevault_engine.vault.creation import check_apart, pinned_location
 from corevault_engine.vault.discovery import Discovered, discover
 from corevault_engine.vault.health import Progress
 from corevault_engine.vault.inventory import Inventory, open_found, take_inventory
-from corevault_engine.vault.markers import BadMarker
+from corevault_engine.vault.markers import unreachable
 from corevault_engine.vault.opened import OpenVault, open_stores
 from corevault_engine.vault.shards import mask
 from corevault_engine.vault.status import check_stores
@@ -39,20 +40,17 @@ def recover(
     locations = list(dict.fromkeys(pinned_location(store, folder) for store in stores))
     if not 1 <= len(locations) <= MAX_STORES:
         raise InvalidArgument(f"Name from 1 to {MAX_STORES} of the vault's stores.")
-    found = discover(StoreSet(open_stores(locations, folder)), locations, privacy)
+    found = discover(StoreSet(open_stores(locations, folder), MARKER_NAME), locations, privacy)
     _check_folder(folder, found, locations)
     with closing(OpenVault(config.Config(folder, found.scheme, found.locations, catalog_url))) as vault:
         check_apart(vault, vault.stores.stores)
         config.prepare_folder(folder)
         vault.catalog.create(found.scheme.vault_id, found.keys[-1].id)
         problems = check_stores(vault).failures
-        away = {
-            position: problem for position, problem in problems.items() if not isinstance(problem, BadMarker)
-        }
-        inventory = take_inventory(vault.shards, vault.keyring.loaded(), away)
+        inventory = take_inventory(vault.shards, vault.keyring.loaded(), unreachable(problems))
         # A store without its marker may have been wiped, and so may have held any pack.
-        doubtful = set(problems) | set(inventory.unlisted)
-        report = _read_packs(vault, inventory, doubtful, advance)
+        inventory.unlisted |= problems
+        report = _read_packs(vault, inventory, advance)
         vault.config.save()
         _finish(vault, report, rotating=len(found.keys) > 1)
     return report
@@ -76,13 +74,11 @@ def _check_folder(folder: Path, found: Discovered, locations: Sequence[str]) -> 
         )
 
 
-def _read_packs(
-    vault: OpenVault, inventory: Inventory, doubtful: set[int], advance: Progress
-) -> RecoverReport:
+def _read_packs(vault: OpenVault, inventory: Inventory, advance: Progress) -> RecoverReport:
     scheme, report = vault.scheme, RecoverReport([], 0, 0, Names(), [])
-    if len(doubtful) >= scheme.quorum:
+    if len(inventory.unlisted) >= scheme.quorum:
         report.problems.append(
-            f"{len(doubtful)} stores are away, enough to hold whole writes that the others lack."
+            f"{len(inventory.unlisted)} stores are away, enough to hold whole writes that the others lack."
         )
     # Of two copies of a record the later one is kept, so the packs with the most shards come last.
     listed = sorted(inventory.packs.values(), key=lambda found: len(found.sizes))
@@ -96,12 +92,16 @@ def _read_packs(
                 missing = mask(at for at in vault.stores.positions if found.sizes.get(at) != size)
                 journal.adopt(connection, pack._replace(shard_size=size), manifest, missing, bury=False)
                 report.packs += 1
-            elif len(doubtful | set(found.sizes)) >= scheme.quorum:
+            elif inventory.may_be_acknowledged(found.id, scheme):
                 packs.register(connection, found.id, found.key_id, State.UNREAD, time.time())
                 holders = ", ".join(vault.stores[position].location for position in sorted(found.sizes))
-                report.problems.append(f"Pack {found.id.hex()} cannot be read. Its shards are in: {holders}.")
+                report.problems.append(
+                    f"Pack {found.id.hex()} cannot be read: it was lost, or its write was cut off. "
+                    f"Its shards are in: {holders}."
+                )
             else:
-                packs.register(connection, found.id, found.key_id, State.ABORTED, time.time())
+                # Not aborted: another catalog's writer may be sending the rest, and `compact` looks again.
+                packs.register(connection, found.id, found.key_id, State.PENDING, 0)
                 report.leftovers += 1
         advance(1)
     return report

@@ -4,31 +4,37 @@ from collections.abc import Sequence
 
 from corevault_engine.catalog import packs
 from corevault_engine.catalog.database import set_state, state
-from corevault_engine.catalog.packs import State
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.marker import MARKER_NAME, write_marker
 from corevault_engine.errors import InvalidArgument, Unavailable
 from corevault_engine.results import CompactReport
 from corevault_engine.stores.protocol import StoreError
-from corevault_engine.vault.compaction import checked_inventory, compact
+from corevault_engine.vault.compaction import compact
 from corevault_engine.vault.health import Progress
 from corevault_engine.vault.keyring import key_file_text, save_keys
+from corevault_engine.vault.markers import MARK_SECONDS
 from corevault_engine.vault.opened import OpenVault
+from corevault_engine.vault.staleness import checked_inventory, strays
 
-PASSES = 4  # a pack is left for the next pass when a writer relabels one of its images meanwhile
+PASSES = 3  # a second one erases what writers were still sending under the old key
 
 
 def rotate_key(vault: OpenVault, advance: Progress = lambda _: None) -> CompactReport:
     """Rewrite everything under a new key, or finish a rotation that was cut off."""
     if vault.scheme.privacy == "open":
         raise InvalidArgument("An open vault has no key to rotate.")
-    _require_all(vault, checked_inventory(vault).unlisted)
+    inventory = checked_inventory(vault)
+    _require_all(vault, inventory.unlisted)
+    unreadable = strays(vault, inventory)
     # Keys change under the catalog's lock, so that two rotations cannot drop each other's.
     with vault.catalog.writing() as connection:
         if not (before := state(connection)).rotating:
             new = Key.generate()
             _publish(vault, [*vault.keyring.reload(before.key_id).values(), new])
             set_state(connection, key_id=new.id, rotating=True)
+        # Every store has answered, and without the old key these could never be read anyway.
+        for found in unreadable:
+            packs.abandon(connection, found.id, found.key_id)
 
     total = CompactReport()
     for _ in range(PASSES):
@@ -42,7 +48,7 @@ def rotate_key(vault: OpenVault, advance: Progress = lambda _: None) -> CompactR
         )
         with vault.catalog.writing() as connection:
             key_id = state(connection).key_id
-            remaining = packs.in_states(connection, State.PENDING, State.LIVE, State.ABORTED, State.RETIRED)
+            remaining = packs.in_states(connection, *packs.HELD)
             if all(row.pack.key_id == key_id for row in remaining):
                 _publish(vault, [vault.keyring[key_id]])
                 set_state(connection, rotating=False)
@@ -69,7 +75,7 @@ def _publish(vault: OpenVault, keys: Sequence[Key]) -> None:
         vault.shards.marker(position)
         vault.stores[position].write(MARKER_NAME, write_marker(vault.scheme, position, keys))
 
-    _require_all(vault, vault.stores.ask_all(mark).failures)
+    _require_all(vault, vault.stores.ask_all(mark, seconds=MARK_SECONDS).failures)
     if encrypted and not adding:
         save_keys(vault.keyring.file, vault.scheme.vault_id, keys, replace=True)
     vault.keyring.reload(keys[-1].id)

@@ -13,7 +13,7 @@ from corevault_engine.dispersal.sealing import PackCipher
 from corevault_engine.stores.protocol import NoSuchObject, StoreError
 from corevault_engine.stores.quorum import Answers, StoreSet, deadline_for
 from corevault_engine.vault.keyring import Keyring
-from corevault_engine.vault.markers import fetch_marker
+from corevault_engine.vault.markers import BadMarker, fetch_marker
 
 Pieces = Mapping[int, Mapping[int, bytes]]  # by position, then by block
 
@@ -60,7 +60,9 @@ class Shards:
         shards = cipher.disperse(content)
 
         def write_one(position: int) -> None:
-            self.marker(position)  # an unmounted disk's empty folder must not pass for a store
+            marker = self.marker(position)  # an unmounted disk's empty folder must not pass for a store
+            if self.scheme.privacy == "half-open" and pack.key_id not in marker.key_ids:
+                raise BadMarker("its marker is out of date")  # the key must be as safe as the shards
             self.stores[position].write(cipher.shard_names[position], shards[position])
 
         answers = self.stores.ask_all(
@@ -77,8 +79,11 @@ class Shards:
 
     def pieces(self, cipher: PackCipher, position: int, blocks: range) -> dict[int, bytes]:
         """The authentic pieces that one store has of these blocks."""
-        data = self.stores[position].read(cipher.shard_names[position], *cipher.layout.span(blocks))
+        start, length = cipher.layout.span(blocks)
+        data = self.stores[position].read(cipher.shard_names[position], start, length)
         pieces = cipher.unseal(position, blocks, data)
+        if len(data) != length:  # or a shard would pass for a longer one
+            pieces.pop(blocks[-1], None)
         if len(pieces) < len(blocks):
             self.stores.rest(position)
         return pieces

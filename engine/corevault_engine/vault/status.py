@@ -16,6 +16,7 @@ from corevault_engine.vault.opened import OpenVault
 
 def check_stores(vault: OpenVault, *, enough: int | None = None) -> Answers[str]:
     """The site of each store whose marker is sound. Given `enough`, slow stores are not waited for."""
+    vault.follow_config()
     keys: Sequence[Key]
     try:
         keys = vault.marker_keys()

@@ -55,7 +55,7 @@ def _write_pack(vault: OpenVault, changes: Mapping[str, Change]) -> dict[str, Re
     for _ in range(ATTEMPTS):
         reserved: tuple[Pack, int] | None = None
         with vault.catalog.writing() as connection:
-            decisions, refusals, unprepared = _decide(connection, changes)
+            decisions, refusals, unprepared = _decide(vault, connection, changes)
             claims = {tag: decision.claim for tag, decision in decisions.items() if decision.claim}
             if claims and not unprepared:
                 size = sum(held_bytes(changes[tag]) for tag in claims)
@@ -78,7 +78,7 @@ def _write_pack(vault: OpenVault, changes: Mapping[str, Change]) -> dict[str, Re
 
 
 def _decide(
-    connection: Connection, changes: Mapping[str, Change]
+    vault: OpenVault, connection: Connection, changes: Mapping[str, Change]
 ) -> tuple[dict[str, Decision], dict[str, Error], list[Put]]:
     @cache
     def denial(permit: Permit) -> Error | None:
@@ -87,7 +87,7 @@ def _decide(
         except Error as error:
             return error
 
-    now, receipts = situations(connection, changes), _receipts(changes)
+    now, receipts = situations(vault, connection, changes), _receipts(changes)
     repeated = journal.known_receipts(connection, receipts.values())
     decisions, refusals, unprepared = {}, {}, []
     for tag, change in changes.items():
