@@ -1,0 +1,53 @@
+"""A tile's symbols to its stream: the mirror of reader.py, last symbol first."""
+
+import numpy as np
+
+from corevault_engine.codec.compiling import inline, kernel
+from corevault_engine.codec.contexts import coder_for, groups_of, mode_table
+from corevault_engine.codec.layout import (
+    ESCAPE,
+    LANES,
+    MAX_WORDS,
+    PROB_BITS,
+    SMALL_PATCHES,
+    STATE_LOW,
+)
+from corevault_engine.codec.pointers import Pointer, Struct, copy, i64
+from corevault_engine.codec.vectors import repeat, store
+
+_END = MAX_WORDS // 2 + 2 * LANES  # rANS words grow down from here, and escaped values up
+
+
+@inline
+def _push(work: Struct, spans: Pointer, state: Pointer, symbol: int, head: int) -> int:
+    span = i64(spans[symbol & 255])
+    if (span & 4095 == 0) | (abs(symbol) > 127):
+        work.words[work.tail], span = symbol, i64(spans[ESCAPE & 255])
+        work.tail += 1
+    frequency, value = span & 4095, i64(state[0])
+    full = i64(value >> (32 - PROB_BITS) >= frequency)
+    work.words[head - 1] = value
+    value >>= 16 * full
+    quotient = i64(np.uint32(value) // np.uint32(frequency))
+    state[0] = value + quotient * ((1 << PROB_BITS) - frequency) + (span >> 12 & 4095)
+    return head - full
+
+
+@kernel
+def write_core(work: Struct, model: Struct) -> None:
+    """Leaves the stream in `work.words`, from `work.head` to `work.tail`."""
+    spans, states = coder_for(work, model).spans, work.states
+    lanes = 1 if work.patches < SMALL_PATCHES else LANES
+    store(states, repeat(STATE_LOW + work.digest, LANES))
+    head = work.tail = _END
+    for s in range(64 * work.channels - 1, -1, -1):
+        symbols, tables = work.symbols + s * work.pitch, work.tables + s * work.pitch
+        for group in range(work.group_counts[s] - 1, -1, -1):
+            start = groups_of(work, s)[group]
+            for i in range(start + LANES - 1, start - 1, -1):
+                head = _push(
+                    work, spans + 256 * i64(tables[i]), states + (i & lanes - 1), i64(symbols[i]), head
+                )
+        head = _push(work, spans + 256 * mode_table(work.modes, s), states, i64(work.modes[s]), head)
+    work.head = head - 2 * lanes
+    copy(work.words + work.head, states, 4 * lanes)
