@@ -8,6 +8,7 @@ from corevault._export import GetReport
 from corevault._report import PutReport
 from corevault._vault import Vault, connect, create, recover
 from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.audit.report import AuditReport
 from corevault_engine.errors import (
     BadInput,
     Conflict,
@@ -26,6 +27,7 @@ from corevault_engine.errors import (
     Unavailable,
     WrongKey,
 )
+from corevault_engine.inference.predictions import Prediction
 from corevault_engine.results import (
     CompactReport,
     DatasetInfo,
@@ -37,6 +39,7 @@ from corevault_engine.results import (
 )
 
 __all__ = [
+    "AuditReport",
     "BadInput",
     "CompactReport",
     "Conflict",
@@ -55,6 +58,7 @@ __all__ = [
     "NewToken",
     "NewerFormat",
     "NotFound",
+    "Prediction",
     "PutReport",
     "RecoverReport",
     "Sample",

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.audit.report import AuditReport
 from corevault_engine.images.items import Item, Label, Refusal
 from corevault_engine.results import (
     CompactReport,
@@ -61,6 +62,8 @@ class Backend(Protocol):
     def repair(self, quick: bool, advance: Callable[[int], None]) -> HealthReport: ...
 
     def compact(self, now: bool, advance: Callable[[int], None]) -> CompactReport: ...
+
+    def audit(self, cores: bool) -> AuditReport: ...
 
     def create_token(
         self, scopes: Sequence[str], datasets: Sequence[str], seconds: float | None, name: str

@@ -14,6 +14,7 @@ from corevault_engine.descriptions import clean_label, clean_metadata
 from corevault_engine.errors import BadInput, Error, InvalidArgument, NotFound
 from corevault_engine.images.items import Item, Label, Notice, Refusal
 from corevault_engine.images.names import clean_name, clean_prefix
+from corevault_engine.inference.predictions import BATCH_SIZE, Prediction
 from corevault_engine.results import ImageInfo, Stored, WriteResult
 from corevault_engine.selection import Selection
 from corevault_engine.settings import DEFAULT_PSNR, PutOptions, clean_dataset
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from corevault._backend import Backend
+    from corevault._classify import Model
     from corevault_engine.images.items import Source
 
 Mode = Literal["rgb", "index"] | None
@@ -176,6 +178,20 @@ class Dataset:
         stream = self._stream(Selection(self.name, clean_prefix(prefix), max_score=max_score))
         decoded = records.decode_stream(stream, mode, orientation)
         return (Sample(info.name, pixels, info.label, info.metadata) for info, pixels in decoded)
+
+    def classify(
+        self,
+        model: Model,
+        *,
+        prefix: str = "",
+        top: int = 5,
+        defence: str | None = None,
+        batch_size: int = BATCH_SIZE,
+    ) -> Iterator[Prediction]:
+        """The `top` classes of each image, by a timm name, a `torch.export` file or an `nn.Module`."""
+        from corevault._classify import classify
+
+        return classify(self, model, prefix=prefix, top=top, defence=defence, batch_size=batch_size)
 
     def info(self, name: str) -> ImageInfo:
         return self._backend.info(self._everything, clean_name(name))

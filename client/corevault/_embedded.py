@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.audit.report import AuditReport
 from corevault_engine.catalog import tokens
 from corevault_engine.images.items import Item, Label, Refusal
 from corevault_engine.results import (
@@ -124,6 +125,11 @@ class EmbeddedBackend:
         from corevault_engine.vault.compaction import compact
 
         return compact(self.engine, now=now, advance=advance)
+
+    def audit(self, cores: bool) -> AuditReport:
+        from corevault_engine.audit.run import audit
+
+        return audit(self.engine, cores=cores)
 
     def create_token(
         self, scopes: Sequence[str], datasets: Sequence[str], seconds: float | None, name: str

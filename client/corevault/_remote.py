@@ -10,6 +10,7 @@ from urllib.parse import quote
 from corevault._http import Http, Interrupted, Retries
 from corevault_engine import wire
 from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.audit.report import AuditReport
 from corevault_engine.errors import NotFound
 from corevault_engine.images.items import Item, Label, Refusal
 from corevault_engine.parallel import batches
@@ -141,6 +142,9 @@ class RemoteBackend:
 
     def compact(self, now: bool, advance: Callable[[int], None]) -> CompactReport:
         return self.http.call(CompactReport, "POST", "/v1/compact", query={"now": now}, slow=True)
+
+    def audit(self, cores: bool) -> AuditReport:
+        return self.http.call(AuditReport, "POST", "/v1/audits", query={"cores": cores}, slow=True)
 
     def create_token(
         self, scopes: Sequence[str], datasets: Sequence[str], seconds: float | None, name: str

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 from corevault._dataset import Dataset
 from corevault_engine.access import NewToken, TokenInfo
+from corevault_engine.audit.report import AuditReport
 from corevault_engine.errors import InvalidArgument
 from corevault_engine.results import CompactReport, DatasetInfo, HealthReport, RecoverReport, Status
 
@@ -57,6 +58,10 @@ class Vault:
     def compact(self, *, now: bool = False) -> CompactReport:
         """Rewrite packs without deleted images. The old packs are erased a day later, or `now`."""
         return self._backend.compact(now, lambda _: None)
+
+    def audit(self, *, cores: bool = False) -> AuditReport:
+        """Test a sample of what the stores hold for leaks. `cores` adds what bare cores would give away."""
+        return self._backend.audit(cores)
 
     def create_token(
         self,

@@ -11,15 +11,17 @@ from pydantic import TypeAdapter
 from corevault_engine import wire
 from corevault_engine.vault.opened import OpenVault
 from corevault_services import administration, probes, problems
+from corevault_services.audit import routes as audit
 from corevault_services.gate import Gate, Metrics
 from corevault_services.ingest import routes as ingest
+from corevault_services.reconstruction import classify
 from corevault_services.reconstruction import routes as reconstruction
 from corevault_services.state import Options, Service
 
 ROUTERS = {
     "ingest": [ingest.router],
-    "reconstruction": [reconstruction.router],
-    "audit": [],
+    "reconstruction": [reconstruction.router, classify.router],
+    "audit": [audit.router],
 }
 
 

@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from corevault.cli import demo, get, listing, put, screen, serve, terminal, tokens, upkeep, vaults
+from corevault.cli import (
+    audit,
+    classify,
+    compare,
+    demo,
+    get,
+    listing,
+    put,
+    screen,
+    serve,
+    terminal,
+    tokens,
+    upkeep,
+    vaults,
+)
 from corevault.cli.options import VAULT_HELP
 from corevault_engine.errors import Error
 
@@ -53,7 +67,10 @@ for command in (
     upkeep.repair,
     upkeep.compact,
     vaults.recover,
+    audit.audit,
+    classify.classify,
     screen.screen,
+    compare.compare,
     serve.serve,
 ):
     app.command()(command)
