@@ -6,8 +6,10 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -144,3 +146,41 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+
+class Service:
+    """`corevault serve` on a vault's folder, as a process."""
+
+    def __init__(self, folder):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self._command = [
+            sys.executable,
+            "-m",
+            "corevault",
+            "serve",
+            "--vault",
+            str(folder),
+            "--port",
+            str(port),
+        ]
+
+    def __enter__(self):
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_until(lambda: answers(f"{self.url}/healthz"), self.process)
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait()
+
+
+@contextmanager
+def scratch_minio():
+    """For a benchmark: a MinIO and a folder, with keys and credentials kept inside it."""
+    with tempfile.TemporaryDirectory(prefix="corevault-benchmark-") as name:
+        folder = Path(name)
+        os.environ |= {"XDG_CONFIG_HOME": name, "AWS_SHARED_CREDENTIALS_FILE": str(folder / "credentials")}
+        os.environ.pop("COREVAULT_KEY_FILE", None)
+        with Minio(folder / "minio", folder / "credentials") as minio:
+            yield minio, folder

@@ -25,14 +25,14 @@ ROUTES = {
     ("GET", f"{DATASET}/labels"): ({"read"}, True, {}),
     ("GET", f"{DATASET}/plan"): ({"read"}, True, {}),
     ("POST", f"{DATASET}/records"): ({"read"}, True, {"json": {"names": ["a.png"]}}),
-    ("POST", f"{DATASET}/classify"): ({"infer"}, True, {"json": {"model": "unlisted"}}),
+    ("POST", f"{DATASET}/classify"): ({"infer", "read"}, True, {"json": {"model": "unlisted"}}),
     ("POST", f"{DATASET}/deletions"): ({"delete"}, True, {"json": {"names": ["a.png"]}}),
     ("DELETE", DATASET): ({"delete"}, True, {"params": {"all": True}}),
     ("GET", "/v1/datasets"): ({"read", "infer", "delete"}, True, {}),
     ("GET", "/v1/status"): ({"read", "audit"}, True, {}),
     ("POST", "/v1/audits"): ({"audit"}, False, {}),
     ("GET", "/v1/audits"): ({"audit"}, False, {}),
-    ("GET", "/v1/audits/{id}"): ({"audit"}, False, {}),
+    ("GET", "/v1/audits/{audit_id}"): ({"audit"}, False, {}),
     ("GET", "/v1/tokens"): (set(), False, {}),
     ("POST", "/v1/tokens"): (set(), False, {"json": {"scopes": ["read"]}}),
     ("DELETE", "/v1/tokens/{token_id}"): (set(), False, {}),
@@ -59,7 +59,7 @@ def test_the_table_has_every_route(served):
 def test_each_route_with_each_token(served, method, route):
     opening, limited_may, request = ROUTES[method, route]
     path, pets = (
-        route.format(dataset="pets", name="a.png", token_id="none", id=1),
+        route.format(dataset="pets", name="a.png", token_id="none", audit_id=1),
         served.embedded.dataset("pets"),
     )
     revoked = served.embedded.create_token(SCOPES)

@@ -1,0 +1,148 @@
+"""Each way to put a folder, to read and decode all of it, and to get one image.
+
+`put` takes a name for the copy, and `read` returns how many images it gave.
+"""
+
+import secrets
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+
+from corevault_engine.parallel import core_count
+from tests.samples import decoded
+from tests.servers import program
+
+COREVAULT = Path(sys.executable).with_name("corevault")
+
+
+def on_threads(function, items, threads=None):
+    """How many were done. Twice as many threads as cores hide the wait for a server."""
+    with ThreadPoolExecutor(threads or 2 * core_count()) as pool:
+        return sum(1 for _ in pool.map(lambda item: function(item) is None, items))
+
+
+def decode_folder(folder):
+    return on_threads(lambda path: decoded(path.read_bytes()), sorted(folder.iterdir()), core_count())
+
+
+class Sdk:
+    def __init__(self, vault):
+        self.vault = vault
+
+    def put(self, copy, folder):
+        assert not self.vault.dataset(copy).put_folder(folder).refused
+
+    def read(self, copy, names):
+        return sum(1 for _ in self.vault.dataset(copy).scan())
+
+    def get(self, copy, name):
+        return self.vault.dataset(copy).get(name)
+
+
+class Cli:
+    """Its times include starting Python, and reading means writing PNG files."""
+
+    def __init__(self, vault_folder, scratch):
+        self.vault_folder, self.out = vault_folder, scratch / "cli-out"
+        self.peak_bytes = 0
+
+    def run(self, *arguments):
+        # GNU time is small, while a child of this process would inherit its peak.
+        command = [program("time"), "-f", "%M", COREVAULT, "--vault", self.vault_folder, *arguments]
+        ran = subprocess.run(command, capture_output=True, text=True, check=True)
+        self.peak_bytes = 1024 * int(ran.stderr.splitlines()[-1])
+
+    def put(self, copy, folder):
+        self.run("put", folder, copy)
+
+    def read(self, copy, names):
+        self.run("get", copy, self.out / copy)
+        return len(list((self.out / copy).iterdir()))
+
+    def get(self, copy, name):
+        self.run("get", f"{copy}/{name}", self.out / "one.png", "--force")
+
+
+class Http:
+    """A request for each image, which comes back as a PNG."""
+
+    def __init__(self, url, token):
+        self.client = httpx.Client(
+            base_url=f"{url}/v1/datasets", headers={"Authorization": f"Bearer {token}"}, timeout=120
+        )
+
+    def put(self, copy, folder):
+        def put_one(path):
+            self.client.put(f"/{copy}/images/{path.name}", content=path.read_bytes()).raise_for_status()
+
+        on_threads(put_one, sorted(folder.iterdir()), 16)
+
+    def read(self, copy, names):
+        return on_threads(lambda name: self.get(copy, name), names)
+
+    def get(self, copy, name):
+        return decoded(self.client.get(f"/{copy}/images/{name}").raise_for_status().content)
+
+
+class MinioSdk:
+    """An object for each image: no privacy, and no redundancy."""
+
+    def __init__(self, minio):
+        self.client = minio.client()
+        self.client.make_bucket("plain")
+
+    def put(self, copy, folder):
+        on_threads(
+            lambda path: self.client.fput_object("plain", f"{copy}/{path.name}", path),
+            sorted(folder.iterdir()),
+        )
+
+    def read(self, copy, names):
+        return on_threads(lambda name: self.get(copy, name), names)
+
+    def get(self, copy, name):
+        response = self.client.get_object("plain", f"{copy}/{name}")
+        try:
+            return decoded(response.read())
+        finally:
+            response.release_conn()
+
+
+class Rclone:
+    """rclone crypt: privacy, and no redundancy. It copies to a folder, which is then decoded."""
+
+    def __init__(self, minio, scratch):
+        minio.client().make_bucket("crypt")
+        self.out, self.settings = scratch / "rclone-out", {"HOME": str(scratch)}
+        password = self.run("obscure", secrets.token_hex(16)).decode().strip()
+        remotes = {
+            "S3": {
+                "TYPE": "s3",
+                "PROVIDER": "Minio",
+                "ENDPOINT": minio.url,
+                "ACCESS_KEY_ID": minio.user,
+                "SECRET_ACCESS_KEY": minio.password,
+                "NO_CHECK_BUCKET": "true",
+                "NO_HEAD": "true",
+            },
+            "CRYPT": {"TYPE": "crypt", "REMOTE": "s3:crypt", "PASSWORD": password},
+        }
+        for remote, options in remotes.items():
+            self.settings |= {f"RCLONE_CONFIG_{remote}_{name}": value for name, value in options.items()}
+
+    def run(self, *arguments):
+        command = [program("rclone"), "--use-server-modtime", *arguments]
+        return subprocess.run(command, env=self.settings, capture_output=True, check=True).stdout
+
+    def put(self, copy, folder):
+        self.run("copy", "--no-check-dest", "--transfers", "8", folder, f"crypt:{copy}")
+
+    def read(self, copy, names):
+        self.run("copy", "--no-check-dest", "--transfers", "8", f"crypt:{copy}", self.out / copy)
+        return decode_folder(self.out / copy)
+
+    def get(self, copy, name):
+        return decoded(self.run("cat", f"crypt:{copy}/{name}"))
