@@ -16,6 +16,7 @@ from corevault_engine.stores.protocol import Listed
 
 MAX_PACKS = 64
 MAX_STRAYS = 48
+_LARGEST = 1 << 43  # a store may claim any size
 _SHARD_LIKE = re.compile(r"[0-9a-f]{48,}(\.|$)")
 
 
@@ -34,7 +35,8 @@ def sort_out(objects: Iterable[Listed], keys: Sequence[Key], position: int, salt
     listing = Listing()
     packs: list[tuple[float, bytes, Listed]] = []
     strays: list[tuple[bool, float, Listed]] = []
-    for listed in objects:
+    for claimed in objects:
+        listed = claimed._replace(size=min(max(claimed.size, 0), _LARGEST))
         if listed.name == MARKER_NAME:
             listing.marker = listed
         elif pack_id := _pack_id(listed.name, keys, position):

@@ -58,7 +58,7 @@ def roughness(image: Core) -> float:
 def reassemble(heap: Heap, random: Generator) -> tuple[Reassembly, list[list[Core]]]:
     """The figures, and the cores that were chosen for each hub."""
     count = len(heap.images)
-    fitting = [_fitting(heap, hub) for hub in range(count)]
+    fitting = _fitting(heap)
     chosen = _smoothest(heap, fitting, random)
     fits, choices = np.zeros((count, count)), np.zeros((count, count))
     for hub, trials in enumerate(fitting):
@@ -88,17 +88,21 @@ def _cores(heap: Heap, trial: Trial) -> list[Core]:
     return [heap.images[image][role] for role, image in enumerate(trial)]
 
 
-def _fitting(heap: Heap, hub: int) -> list[Trial]:
-    """Every way to complete this hub with cores whose ranks match."""
-    roles = heap.formula.split(",")
-    hub_sizes = dict(zip(roles[0], heap.images[hub][0].shape, strict=True))
-    grown: list[tuple[Trial, dict[str, int]]] = [((hub,), hub_sizes)]
-    for role, axes in enumerate(roles[1:], 1):
-        offers = [dict(zip(axes, cores[role].shape, strict=True)) for cores in heap.images]
-        grown = [
-            ((*trial, image), sizes | offer)
-            for trial, sizes in grown
-            for image, offer in enumerate(offers)
-            if all(sizes.get(axis, size) == size for axis, size in offer.items())
-        ]
-    return [trial for trial, _ in grown]
+def _fitting(heap: Heap) -> list[list[Trial]]:
+    """For each hub, every way to complete it with cores whose ranks match."""
+    hubs, *others = (
+        [dict(zip(axes, cores[role].shape, strict=True)) for cores in heap.images]
+        for role, axes in enumerate(heap.formula.split(","))
+    )
+    fitting = []
+    for hub, hub_sizes in enumerate(hubs):
+        grown: list[tuple[Trial, dict[str, int]]] = [((hub,), hub_sizes)]
+        for offers in others:
+            grown = [
+                ((*trial, image), sizes | offer)
+                for trial, sizes in grown
+                for image, offer in enumerate(offers)
+                if sizes | offer == offer | sizes  # they agree on every axis that they share
+            ]
+        fitting.append([trial for trial, _ in grown])
+    return fitting

@@ -43,6 +43,9 @@ class _Read(NamedTuple):
     length: int = SEALED_PIECE_BYTES
 
 
+_Results = list[tuple[_Read, bytes | None]]  # None where the store refused
+
+
 def take_sample(vault: OpenVault) -> Sample:
     stores = StoreSet(vault.stores.stores)  # its own, as what fails here must not steer the vault's reads
     markers = stores.ask_all(lambda position: _marker(stores[position]), seconds=GREETING_SECONDS)
@@ -69,12 +72,13 @@ def take_sample(vault: OpenVault) -> Sample:
 
     pieces: list[Piece] = []
     for position, results in _fetch(stores, reads).items():
-        if reads[position] and not results:
-            problems[position] = "its objects could not be read"
-        elif sum(not read.pack_id for read, _ in results) < min(len(listings[position].strays), _LANES):
-            problems[position] = "some stray objects could not be read"
         for read, data in results:
-            pieces += _cut(position, read, data)
+            if data is None:
+                problems[position] = f"{'a shard' if read.pack_id else 'a stray object'} could not be read"
+            else:
+                pieces += _cut(position, read, data)
+        if len(results) < min(len(reads[position]), 2 * _LANES):
+            problems[position] = "it answered too slowly"
     return Sample(pieces, listings, problems)
 
 
@@ -110,7 +114,7 @@ def _runs(listings: Mapping[int, Listing]) -> Iterator[tuple[bytes, int]]:
             shards.setdefault(pack_id, []).append(drawn)
     offers = []
     for pack_id in sorted(shards, key=lambda pack_id: min(shards[pack_id]), reverse=True):
-        size = min(statistics.median_high(listed.size for _, listed in shards[pack_id]), 1 << 40)
+        size = statistics.median_high(listed.size for _, listed in shards[pack_id])
         starts = range(0, size, RUN_BYTES)
         chosen = random.sample(starts, min(len(starts), MAX_RUNS))
         offers.append([(pack_id, start, min(RUN_BYTES, size - start)) for start in chosen])
@@ -121,26 +125,29 @@ def _runs(listings: Mapping[int, Listing]) -> Iterator[tuple[bytes, int]]:
             yield pack_id, start
 
 
-def _fetch(stores: StoreSet, reads: Mapping[int, Sequence[_Read]]) -> dict[int, list[tuple[_Read, bytes]]]:
+def _fetch(stores: StoreSet, reads: Mapping[int, Sequence[_Read]]) -> dict[int, _Results]:
     """As much as each store gives in time."""
     lanes = [(position, lane) for position in reads for lane in range(_LANES)]
-    results: dict[int, list[tuple[_Read, bytes]]] = {position: [] for position in reads}
+    results: dict[int, _Results] = {position: [] for position in reads}
     deadline = time.monotonic() + READ_SECONDS
 
     def work(index: int) -> None:
         position, lane = lanes[index]
         for read in reads[position][lane::_LANES]:
-            if time.monotonic() > deadline:
-                return
-            with suppress(StoreError):
-                try:
-                    data = stores[position].read(read.listed.name, read.start, read.length)
-                except NoSuchObject:  # a write or `compact` has moved on since the listing
-                    data = b""
-                results[position].append((read, data))
+            if time.monotonic() < deadline:
+                results[position].append((read, _read(stores[position], read)))
 
     StoreSet([stores[position] for position, _ in lanes]).ask_all(work, seconds=READ_SECONDS)
     return {position: list(done) for position, done in results.items()}
+
+
+def _read(store: Store, read: _Read) -> bytes | None:
+    try:
+        return store.read(read.listed.name, read.start, read.length)
+    except NoSuchObject:  # a write or `compact` has moved on since the listing
+        return b""
+    except StoreError:
+        return None
 
 
 def _cut(position: int, read: _Read, data: bytes) -> Iterator[Piece]:
