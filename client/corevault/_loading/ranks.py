@@ -23,7 +23,7 @@ def current() -> tuple[int, int] | None:
 def agreed_plan(backend: Backend, selection: Selection, purpose: str) -> Plan:
     """The plan of whichever rank asked first. Unlike a collective, it waits for no rank that never asks."""
     plan = backend.plan(selection)
-    if selection.snapshot is not None or not current():
+    if selection.snapshot is not None or not plan.images or not current():
         return plan
     question = f"corevault/{backend.location}/{selection!r}/{purpose}"
     _asked[question] += 1
