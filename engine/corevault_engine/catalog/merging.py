@@ -32,7 +32,7 @@ def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, 
             changed[tag] = image
     _remove(connection, [current[tag] for tag in changed if tag in current], commit)
     if changed:
-        connection.execute(images.insert(), [_row(tag, image, commit) for tag, image in changed.items()])
+        _insert(connection, [_row(tag, image, commit) for tag, image in changed.items()])
         _count(connection, list(changed.values()), 1)
     return [*changed, *(tombstone.tag for tombstone in manifest.tombstones)]
 
@@ -112,6 +112,13 @@ def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
         "score": entry.details.score if entry.details else None,
         "added": commit,
     }
+
+
+def _insert(connection: Connection, rows: Sequence[dict[str, object]]) -> None:
+    """Straight to the driver: SQLAlchemy takes longer over each row than the database does."""
+    marks = ", ".join(["?" if connection.dialect.positional else "%s"] * len(rows[0]))
+    statement = f"INSERT INTO {images.name} ({', '.join(rows[0])}) VALUES ({marks})"
+    connection.exec_driver_sql(statement, [tuple(row.values()) for row in rows])
 
 
 def _remove(connection: Connection, gone: Sequence[Image], commit: int) -> None:

@@ -201,7 +201,6 @@ def test_scrubbing_takes_purged_names_out_of_the_tables_files(catalog, location)
         if not isinstance(location, str):
             return b"".join(file.read_bytes() for file in location.parent.iterdir())
         with catalog.reading() as connection:
-            connection.exec_driver_sql("CHECKPOINT")
             query = (
                 "SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class "
                 "WHERE relnamespace = 'public'::regnamespace"
@@ -213,6 +212,7 @@ def test_scrubbing_takes_purged_names_out_of_the_tables_files(catalog, location)
             connection,
             *(record(f"{number}-{kind}", 1) for number in range(500) for kind in ("secret", "kept")),
         )
+    assert catalog.scrub()  # which also makes PostgreSQL write its files
     assert b"secret" in files()
     with catalog.writing() as connection:
         add(connection, *(deletion(f"{number}-secret", 2) for number in range(500)))

@@ -16,6 +16,7 @@ from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.selection import Selection
 from corevault_engine.stores.folder import FolderStore
 from corevault_engine.vault.inventory import open_found, take_inventory
+from corevault_engine.vault.shards import Shards
 
 DATASET = "d"
 HOUR, DAY = 3600, 24 * 3600
@@ -135,6 +136,22 @@ def meanwhile(owner, name, action):
         return original(*arguments, **options)
 
     with mock.patch.object(owner, name, wrapped):
+        yield
+    assert not waiting
+
+
+@contextmanager
+def before_commit(action):
+    """Run `action` between the first pack's shards and its commit."""
+    original, waiting = Shards.write, [action]
+
+    def write(*arguments):
+        missing = original(*arguments)
+        if waiting:
+            waiting.pop()()
+        return missing
+
+    with mock.patch.object(Shards, "write", write):
         yield
     assert not waiting
 

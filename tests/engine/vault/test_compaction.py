@@ -6,7 +6,7 @@ import pytest
 from minio.versioningconfig import VersioningConfig
 
 import corevault
-from corevault_engine.catalog import database, journal
+from corevault_engine.catalog import database
 from corevault_engine.vault import committing, packing, rewriting
 from corevault_engine.vault.shards import Shards
 from tests.engine.vault import rig
@@ -83,7 +83,7 @@ def test_a_get_follows_its_image_into_the_new_pack(vault, data):
 def test_a_change_made_while_its_pack_is_copied_stands(vault, data, tmp_path, change, state):
     fill(vault, "a", "secret")
     data.delete("secret")
-    with meanwhile(journal, "commit", lambda: change(data)):
+    with rig.before_commit(lambda: change(data)):
         assert not vault.compact(now=True).left_behind
     assert contents(vault) == rig.recovered_contents(vault, tmp_path / "new") == state
     assert blob("secret") not in rig.readable_bytes(vault)
@@ -112,7 +112,7 @@ def test_a_relabelling_pack_goes_even_if_its_record_moves_later(vault, data, tmp
 
 def test_a_writer_at_work_is_left_alone(vault, data):
     reports = []
-    with meanwhile(journal, "commit", lambda: reports.append(vault.compact(now=True))):
+    with rig.before_commit(lambda: reports.append(vault.compact(now=True))):
         data.put("a", blob(1))
     assert reports == [corevault.CompactReport()]
     assert data.download("a") == blob(1)
@@ -193,7 +193,7 @@ def test_a_restored_catalog_is_refused(vault, data, tmp_path):
 @pytest.mark.parametrize("away", [False, True])
 def test_a_catalog_saved_during_a_write_keeps_that_write(vault, data, faults, stores, tmp_path, away):
     copies = []
-    with meanwhile(journal, "commit", lambda: copies.append(rig.backup(vault, tmp_path / "restored"))):
+    with rig.before_commit(lambda: copies.append(rig.backup(vault, tmp_path / "restored"))):
         expected = fill(vault, "a")
     (restored,) = copies
     age(restored, DAY)

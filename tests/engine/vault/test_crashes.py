@@ -103,9 +103,7 @@ def test_a_crash_loses_nothing_and_a_rerun_finishes(root, operation):
             assert [len(rig.shard_files(store)) for store in rig.folders(vault)] == [1] * STORES, point
             if "rotate" in operation:
                 assert not take_inventory(vault._engine.shards, [old_key], {}).packs, point
-                assert old_key.secret.hex() not in "".join(
-                    map(lambda key: key.read_text(), root.glob("key*"))
-                )
+                assert not any(old_key.secret.hex() in file.read_text() for file in root.glob("key*")), point
     assert points > 2 * STORES
 
 

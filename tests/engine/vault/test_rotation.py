@@ -3,7 +3,6 @@ import stat
 import pytest
 
 import corevault
-from corevault_engine.catalog import journal
 from corevault_engine.dispersal.marker import MARKER_NAME, read_marker
 from corevault_engine.vault import committing, rotation
 from corevault_engine.vault.inventory import take_inventory
@@ -63,7 +62,7 @@ def test_the_vault_is_read_and_written_meanwhile(vault):
         expected.update(fill(other, "b"))
         assert contents(other) == expected
 
-    with meanwhile(journal, "commit", use):
+    with rig.before_commit(use):
         vault.rotate_key()
     assert (contents(vault), vault.status().rotating) == (expected, False)
 
