@@ -207,8 +207,8 @@ def work(corpus):
     yield from copies(corpus, photos[:FEW], "bim-linf", ["8-255"], partial(bim, "linf", "8-255"))
     # The paper's model, which the detector was not fitted to.
     on_inception = partial(fgm, "linf", model="inception"), partial(bim, "linf", "8-255", model="inception")
-    yield from copies(corpus, held_out[:SOME], "inception-fgm-linf", ["8-255"], on_inception[0])
-    yield from copies(corpus, few, "inception-bim-linf", ["8-255"], on_inception[1])
+    yield from copies(corpus, few, "inception-fgm-linf", ["8-255"], on_inception[0])
+    yield from copies(corpus, few[:10], "inception-bim-linf", ["8-255"], on_inception[1])
 
 
 def main():

@@ -84,7 +84,9 @@ def calibrated(fit, rows):
     scores = np.empty(len(rows))
     for seen, unseen in GroupKFold(10).split(spectra, groups=groups):
         scores[unseen] = logits(fit(spectra[seen], attacked[seen]), spectra[unseen])
-    cut = calibrate(scores[~attacked], FALSE_POSITIVE_RATE)
+    # Resampled and recompressed images are smoother than sources, and would pull the threshold down.
+    sources = np.char.startswith(kinds, "clean.") | np.char.startswith(kinds, "clean, cropped")
+    cut = calibrate(scores[sources], FALSE_POSITIVE_RATE)
     for kind in sorted(set(kinds)):
         print(f"  {kind:32} {data.share(scores[kinds == kind] > cut)} flagged")
     *hidden, (weights, bias) = fit(spectra, attacked)
