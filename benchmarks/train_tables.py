@@ -71,9 +71,10 @@ def coded_tiles(images, tables, fields, floors=FLOORS):
     for number, image in enumerate(images):
         encode_batch([image], floors[number % len(floors)], "tt", model)
         tile = {"step": float(work["step"]), "modes": work["modes"].copy()}
-        tile["coded"] = np.zeros((192, work["patches"]), bool)
-        for s, count in enumerate(work["group_counts"] if "symbols" in fields else ()):
-            tile["coded"][s] = np.isin(np.arange(work["patches"]) & -layout.LANES, work["groups"][s, :count])
+        slices, groups = np.nonzero(np.arange(work["padded"] // layout.LANES) < work["group_counts"][:, None])
+        coded = np.zeros((192, work["padded"] // layout.LANES), bool)
+        coded[slices, work["groups"][slices, groups] // layout.LANES] = True
+        tile["coded"] = np.repeat(coded, layout.LANES, 1)[:, : work["patches"]]
         for name in fields:
             rows = 384 if name == "history" else 192
             tile[name] = work[name][: rows * work["pitch"]].reshape(rows, -1)[:, : work["patches"]].copy()

@@ -9,8 +9,9 @@ from corevault_engine.codec.pointers import viewer
 
 TILE = 512  # the longest side of a tile, in pixels
 MAX_PATCHES = (TILE // 8) ** 2
-SMALL_PATCHES = 128  # a tile with fewer has its own tables, and one rANS state instead of LANES
+SMALL_PATCHES = 128  # a tile with fewer has its own tables, and one rANS state
 LANES = 16
+STATES = 2 * LANES  # groups take turns with two sets of rANS states, so that a CPU can overlap them
 MAX_PITCH = MAX_PATCHES + 32
 LINE = 3 * (TILE + 64) + 32  # bytes between lines of a strip of pixels
 
@@ -32,7 +33,7 @@ CELLS = 128  # the trellis tells magnitudes apart in sixteenths of a step, up to
 
 MAX_CANDIDATES = 512
 MAX_TURNS = 4096
-MAX_WORDS = 2 * 192 * (MAX_PATCHES + 1) + 2 * LANES  # in a tile's stream
+MAX_WORDS = 2 * 192 * (MAX_PATCHES + 1) + 2 * STATES  # in a tile's stream
 MARGIN = MAX_PATCHES + 64  # words that a corrupt slice can read past either end of the stream
 SAMPLE_PATCHES = 2048
 BINS = 96  # of a histogram of magnitudes, four to an octave
@@ -104,7 +105,7 @@ WORKSPACE = _record(
     pitch="i8",  # elements between slices
     step="f4",
     modes=("i2", 192),
-    states=("u4", LANES),
+    states=("u4", STATES),
     trellis=("i2", LANES),
     head="i8",  # the stream's next rANS word
     tail="i8",  # and the end of its escaped values

@@ -26,6 +26,7 @@ from corevault_engine.codec.layout import (
     PROB_BITS,
     SMALL_PATCHES,
     STATE_LOW,
+    STATES,
 )
 from corevault_engine.codec.pointers import Pointer, Struct, clear, copy, i64
 from corevault_engine.codec.vectors import (
@@ -82,15 +83,17 @@ def _pull_slice(work: Struct, model: Struct, coder: Struct, s: int, coded: int) 
     levels, words, head, values = work.levels, work.words, work.head, work.core + s * work.pitch
     first, groups = (1 - coded) * MEAN_TABLES, groups_of(work, s)
     slots, spans = coder.slots + (first << PROB_BITS), coder.spans + 256 * first
-    states, trellis = load(work.states, 16), repeat(np.int16(0), 16)
+    odd = trellis = repeat(np.int16(0), 16)
     for group in range(work.group_counts[s]):
-        i, odd = groups[group], trellis & 1
+        i, kept = groups[group], work.states + LANES * (group & 1)
+        states = load(kept, 16)
         tables = convert((load(levels + i, 16) << coded) + odd, np.uint32)
         entries = gather_twice(spans, slots, tables << PROB_BITS | states & _SLOT, PROB_BITS)
         states = (entries & 4095) * (states >> PROB_BITS) + (states & _SLOT) - (entries >> 12 & 4095)
         low, used = _refill(model, _low_half(states), words + head)
         high, more = _refill(model, _high_half(states), words + (head + used))
-        states, head = _joined(low, high), head + used + more
+        store(kept, _joined(low, high))
+        head += used + more
         symbols = convert(convert(entries, i32) >> 24, np.int16)
         if mask_bits(symbols == ESCAPE):
             store(values + i, symbols)
@@ -99,14 +102,14 @@ def _pull_slice(work: Struct, model: Struct, coder: Struct, s: int, coded: int) 
                     values[lane] = _escaped(work)
             symbols = load(values + i, 16)
         store(values + i, (symbols << coded) - minimum(maximum(symbols, -1), 1) * odd)
-        trellis = trellis >> 1 ^ odd * 5 ^ (symbols & coded) << 1
-    store(work.states, states)
+        # The next state's lowest bit does not wait for these symbols.
+        odd, trellis = trellis >> 1 & 1 ^ odd, trellis >> 1 ^ odd * 5 ^ (symbols & coded) << 1
     work.head = head
 
 
 @inline
 def _pull_small_slice(work: Struct, coder: Struct, s: int, coded: int) -> None:
-    """The same from one state, since sixteen would outweigh a small tile."""
+    """The same from one state, since more would outweigh a small tile."""
     trellis, values = work.trellis, work.core + s * work.pitch
     clear(trellis, 2 * LANES)
     for i in range(work.patches):
@@ -121,7 +124,7 @@ def _pull_small_slice(work: Struct, coder: Struct, s: int, coded: int) -> None:
 def read_core(work: Struct, model: Struct, stream: Pointer, size: int) -> bool:
     """Decode `size` words, at most MAX_WORDS. False if they are corrupt."""
     coder, small = coder_for(work, model), work.patches < SMALL_PATCHES
-    lanes = 1 if small else LANES
+    lanes = 1 if small else STATES
     copy(work.words + MARGIN, stream, 2 * size)
     copy(work.states, work.words + MARGIN, 4 * lanes)
     work.head, work.tail = MARGIN + 2 * lanes, MARGIN + size

@@ -11,11 +11,12 @@ from corevault_engine.codec.layout import (
     PROB_BITS,
     SMALL_PATCHES,
     STATE_LOW,
+    STATES,
 )
 from corevault_engine.codec.pointers import Pointer, Struct, copy, i64
 from corevault_engine.codec.vectors import repeat, store
 
-_END = MAX_WORDS // 2 + 2 * LANES  # rANS words grow down from here, and escaped values up
+_END = MAX_WORDS // 2 + 2 * STATES  # rANS words grow down from here, and escaped values up
 
 
 @inline
@@ -37,8 +38,8 @@ def _push(work: Struct, spans: Pointer, state: Pointer, symbol: int, head: int) 
 def write_core(work: Struct, model: Struct) -> None:
     """Leaves the stream in `work.words`, from `work.head` to `work.tail`."""
     spans, states = coder_for(work, model).spans, work.states
-    lanes = 1 if work.patches < SMALL_PATCHES else LANES
-    store(states, repeat(STATE_LOW + work.digest, LANES))
+    lanes = 1 if work.patches < SMALL_PATCHES else STATES
+    store(states, repeat(STATE_LOW + work.digest, STATES))
     head = work.tail = _END
     for s in range(64 * work.channels - 1, -1, -1):
         symbols, tables = work.symbols + s * work.pitch, work.tables + s * work.pitch
@@ -46,7 +47,11 @@ def write_core(work: Struct, model: Struct) -> None:
             start = groups_of(work, s)[group]
             for i in range(start + LANES - 1, start - 1, -1):
                 head = _push(
-                    work, spans + 256 * i64(tables[i]), states + (i & lanes - 1), i64(symbols[i]), head
+                    work,
+                    spans + 256 * i64(tables[i]),
+                    states + (i - start + LANES * group & lanes - 1),
+                    i64(symbols[i]),
+                    head,
                 )
         head = _push(work, spans + 256 * mode_table(work.modes, s), states, i64(work.modes[s]), head)
     work.head = head - 2 * lanes
