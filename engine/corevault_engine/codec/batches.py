@@ -81,8 +81,6 @@ def _decode(datas: Sequence[bytes], headers: list[Header], targets: list[int], o
     for data, (flags, height, width, skip), target in zip(datas, headers, targets, strict=True):
         rows.append((flags, height, width, target, address + skip, len(data) - skip, 0))
         address += len(data)
-    jobs = np.array(rows, JOB)
-    if decode_jobs(this_thread.address, trained_model().ctypes.data, jobs.ctypes.data, len(jobs), only) < len(
-        jobs
-    ):
+    jobs, model = np.array(rows, JOB), trained_model()  # these names keep the arrays alive during the call
+    if decode_jobs(this_thread.address, model.ctypes.data, jobs.ctypes.data, len(jobs), only) < len(jobs):
         raise corrupt("they are damaged or cut short")

@@ -88,7 +88,7 @@ class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, event: Any) -> None:
-        if not self.announced and event.data["dispatcher"].py_func.__module__.startswith(__package__):
+        if not self.announced and str(event.data["dispatcher"].py_func.__module__).startswith(__package__):
             self.announced = True
             print("corevault: compiling the codec for this CPU, which takes some seconds.", file=sys.stderr)
 
