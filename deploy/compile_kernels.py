@@ -1,17 +1,13 @@
 """Fill Numba's cache, so that a new container does not wait for the compiler."""
 
-import tempfile
-
 import numpy as np
 
-import corevault
+from corevault_engine import codec
+from corevault_engine.images.masks import is_photograph
 from corevault_engine.settings import FORMATS
 
 if __name__ == "__main__":
-    pixels = np.random.default_rng(0).normal(128, 8, (96, 96, 3)).astype(np.uint8)
-    # An open vault, so that no key is left in the image.
-    with tempfile.TemporaryDirectory() as folder, corevault.create(folder, privacy="open") as vault:
-        for format in FORMATS:
-            dataset = vault.dataset(format)
-            dataset.put("noise.png", pixels, format=format)
-            dataset.get("noise.png")
+    pixels = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
+    is_photograph(pixels)
+    for format in FORMATS:
+        codec.decode(codec.encode(pixels, format=format))

@@ -42,6 +42,12 @@ def http(cluster, token):
         yield client
 
 
+def profiles_of(cluster):
+    profiles = configparser.RawConfigParser()
+    profiles.read(cluster.volume("config") / "aws-credentials")
+    return profiles
+
+
 def test_curl_round_trips_an_image_and_no_log_names_it(cluster, token, tmp_path):
     (tmp_path / "photo.png").write_bytes(encoded(photo()))
     url = f"{cluster.url}/v1/datasets/pets/images/{quote('private é/100% a+b?#.png')}"
@@ -90,8 +96,7 @@ def test_an_audit_runs_and_is_kept(http):
 
 
 def test_a_store_takes_its_own_password_alone(cluster):
-    profiles = configparser.RawConfigParser()
-    profiles.read(cluster.volume("config") / "aws-credentials")
+    profiles = profiles_of(cluster)
     assert len({profiles[store]["aws_secret_access_key"] for store in STORES}) == len(STORES)
 
     def buckets(user, password):
@@ -112,6 +117,19 @@ def test_running_services_follow_a_key_rotation(cluster, vault):
     assert old != (cluster.volume("key") / "vault.key").read_text()
     assert psnr(photo(1), dataset.get("before.png")) >= 40
     assert psnr(photo(2), dataset.get("after.png")) >= 40
+
+
+def test_running_services_follow_a_store_to_a_new_profile(cluster, vault):
+    credentials = cluster.volume("config") / "aws-credentials"
+    user, password = profiles_of(cluster)["store-5"].values()
+    with credentials.open("a") as file:
+        file.write(f"[moved]\naws_access_key_id={user}\naws_secret_access_key={password}\n")
+    assert cluster.run("passwords") == (0, "")
+
+    old, new = "s3:http://store-5:9000/shards?profile=store-5", "s3:http://store-5:9000/moved?profile=moved"
+    cluster.corevault("store", "replace", old, new)
+    assert not vault.dataset("moved").put("a.png", photo(3)).degraded
+    cluster.corevault("verify")
 
 
 def test_no_acknowledged_image_is_lost_when_replicas_and_a_store_are_killed(cluster, token, vault):

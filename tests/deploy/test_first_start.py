@@ -116,6 +116,10 @@ def test_the_stores_and_the_key_bring_the_vault_back(cluster, tmp_path):
     assert (code, list(cluster.volume("key").iterdir())) == (1, [])
 
     (cluster.volume("key") / "vault.key").write_text(backup)
+    (cluster.volume("key") / "first-start-unfinished").touch()  # even this does not outweigh shards
+    before = secrets_of(cluster)
+    assert (cluster.run("setup")[0], secrets_of(cluster)) == (1, before)
+
     advised = shlex.split(output.splitlines()[-1])
     cluster.corevault(*advised[advised.index("recover") :])
     assert cluster.run("setup")[0] == 0
