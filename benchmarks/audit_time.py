@@ -1,8 +1,8 @@
 """How long an audit takes as a vault grows, on folders and on one MinIO.
 
-    python -m benchmarks.audit_time FOLDER [--copies 10] [--packs 2000] [--only folders|minio]
+    python -m benchmarks.audit_time FOLDER [--copies 10] [--packs 1000] [--only folders|minio]
 
-The vault holds the folder's images; then exact copies of them too; then tiny packs too.
+The vault holds the folder's images; then also exact copies of them, and many tiny packs.
 """
 
 import argparse
@@ -34,7 +34,6 @@ def grow(vault, kind, options):
     yield measure(vault, kind)
     for copy in range(options.copies):
         vault.dataset(f"copy-{copy}").put_folder(options.folder, exact=True)
-    yield measure(vault, kind)
     for number in range(options.packs):
         vault.dataset("notes").put(f"{number}.txt", b"a note")
     yield measure(vault, kind)
@@ -44,7 +43,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--copies", type=int, default=10)
-    parser.add_argument("--packs", type=int, default=2000)
+    parser.add_argument("--packs", type=int, default=1000)
     parser.add_argument("--only", choices=["folders", "minio"])
     options, rows = parser.parse_args(), []
     for kind in [options.only] if options.only else ["folders", "minio"]:

@@ -5,6 +5,7 @@ makes an audit call itself broken.
 """
 
 import io
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from corevault_engine.audit.randomness import PARITY, REPEATED_BLOCKS, REPEATED_
 from corevault_engine.audit.reassembly import Core, paper_cores, paper_heap, reassemble
 from corevault_engine.audit.report import Control, Examination
 from corevault_engine.audit.signatures import SIGNATURES
+from corevault_engine.tensor.quantizers import Quantized
 
 IMAGES, SIDE, ERROR = 32, 64, 0.04
 _BLOCKS, _PIECE_BYTES = 32, 1024
@@ -30,8 +32,7 @@ class Controls(NamedTuple):
 
 
 def run_controls() -> Controls:
-    random = np.random.default_rng(0)
-    trains = [paper_cores(synthetic_image(random), ERROR) for _ in range(IMAGES)]
+    random, trains = np.random.default_rng(1), _bare_cores()
     reassembly, reassembled = reassemble(paper_heap(trains), random)
     cores = [
         Piece(position, core.codes.tobytes(), image)
@@ -56,6 +57,12 @@ def run_controls() -> Controls:
         _judge("random bytes", examine(noise, None, random), []),
     ]
     return Controls(results, bare, reassembled)
+
+
+@cache
+def _bare_cores() -> list[list[Quantized]]:
+    random = np.random.default_rng(0)
+    return [paper_cores(synthetic_image(random), ERROR) for _ in range(IMAGES)]
 
 
 def _judge(name: str, examination: Examination, catchers: list[str]) -> Control:

@@ -70,7 +70,7 @@ def _content(report: AuditReport) -> Iterable[str]:
     yield _text(wording.sample_line(report))
     yield _table(wording.FINDING_HEADER, map(wording.finding_row, report.content.findings))
     yield _text(
-        f"Each p is corrected for the number of tests. Up to {report.false_alarm_rate:g}, it means a leak.",
+        f"Each p is corrected for the number of tests. A test fails at {report.false_alarm_rate:g} or less.",
         "note",
     )
 

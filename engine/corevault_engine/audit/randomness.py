@@ -92,7 +92,7 @@ def _birthday(test: str, repeats: int, count: int, bits: int, what: str) -> Find
     if count < 2:
         return Finding(test, "too little is stored")
     p = math.comb(count, 2) / 2**bits / repeats if repeats else 1.0
-    return Finding(test, f"{repeats:,} repeats among {count:,} {what}", p)
+    return Finding(test, f"{repeats:,} repeated among {count:,} {what}", p)
 
 
 def parity(neighbourhoods: Sequence[Sequence[bytes]]) -> Finding:

@@ -79,7 +79,7 @@ def _leaks(scheme: Scheme, sample: Sample, content: Examination, access: Sequenc
     if scheme.privacy == "open" and any(listing.packs for listing in sample.listings.values()):
         leaks.append("The vault is open: each store can read its part. Keep only public data in it.")
     if failed := [finding.test for finding in content.findings if finding.leak]:
-        leaks.append(f"What the stores hold does not look like random bytes, by {', '.join(failed)}.")
+        leaks.append(f"What the stores hold does not look random. Failed: {', '.join(failed)}.")
         if any(piece.block is None for piece in sample.pieces):
             leaks.append(
                 "There are stray objects. List the stores, and move out what is not corevault's: "
@@ -90,15 +90,23 @@ def _leaks(scheme: Scheme, sample: Sample, content: Examination, access: Sequenc
             f"Stores {', '.join(map(str, reached))} share a credential or allow anonymous reads, and any "
             f"{scheme.needed} give the key of a half-open vault. Make each private, with its own credential."
         )
+    leaks += [
+        f"Store {at + 1} holds copies of other stores' markers, which give it the key. "
+        "Remove them, then run `corevault key rotate`."
+        for at, count in sorted(sample.key_shares.items())
+        if count >= scheme.needed
+    ]
     return leaks
 
 
 def _gaps(scheme: Scheme, sample: Sample, content: Examination) -> list[str]:
     """Why finding nothing would say too little."""
-    gaps = [f"Store {at + 1} could not be examined: {why}." for at, why in sorted(sample.problems.items())]
+    gaps = [f"Store {at + 1} could not be examined ({why})." for at, why in sorted(sample.problems.items())]
     read = sum(len(piece.data) for piece in sample.pieces if piece.block is not None)
     if read < MIN_BYTES:
-        gaps.append(f"Only {read:,} bytes of shards were read, and a verdict takes {MIN_BYTES:,}.")
+        gaps.append(
+            f"Too little data: {read:,} bytes of shards were read, and a verdict takes {MIN_BYTES:,}."
+        )
     elif scheme.total > 1 and not content.nmi:
         gaps.append("Too few neighbouring shards were read to compare them.")
     return gaps

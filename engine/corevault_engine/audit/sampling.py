@@ -14,7 +14,7 @@ from corevault_engine.audit.pieces import Piece
 from corevault_engine.audit.signatures import file_kind
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.layout import SEALED_PIECE_BYTES
-from corevault_engine.dispersal.marker import MARKER_NAME, MAX_MARKER_BYTES, read_marker
+from corevault_engine.dispersal.marker import MARKER_NAME, MAX_MARKER_BYTES, Marker, read_marker
 from corevault_engine.errors import Error, Unavailable
 from corevault_engine.files import PARTIAL_SUFFIX
 from corevault_engine.stores.protocol import Listed, NoSuchObject, Store, StoreError
@@ -34,6 +34,7 @@ class Sample(NamedTuple):
     pieces: list[Piece]
     listings: dict[int, Listing]  # by position
     problems: dict[int, str]  # why a store could not be examined
+    key_shares: dict[int, int]  # how many different shares of a half-open vault's key each store holds
 
 
 class _Read(NamedTuple):
@@ -60,7 +61,7 @@ def take_sample(vault: OpenVault) -> Sample:
 
     runs, reads = list(_runs(listings)), {}
     for position, listing in listings.items():
-        if listing.marker and not _is_marker(markers.values[position]):
+        if listing.marker and not _as_marker(markers.values[position]):
             listing.strays.insert(0, listing.marker)
             listing.stray_count += 1
         elif not listing.marker and not listing.packs:
@@ -71,7 +72,11 @@ def take_sample(vault: OpenVault) -> Sample:
         reads[position] = [*filter(None, chain(*zip_longest(map(_Read, listing.strays), shards)))]
 
     pieces: list[Piece] = []
+    key_shares = {}
     for position, results in _fetch(stores, reads).items():
+        strays = (data for read, data in results if data and not read.pack_id)
+        found = filter(None, map(_as_marker, [markers.values[position], *strays]))
+        key_shares[position] = len({m.position for m in found if m.scheme == vault.scheme and m.shares})
         for read, data in results:
             if data is None:
                 problems[position] = f"{'a shard' if read.pack_id else 'a stray object'} could not be read"
@@ -79,7 +84,7 @@ def take_sample(vault: OpenVault) -> Sample:
                 pieces += _cut(position, read, data)
         if len(results) < min(len(reads[position]), 2 * _LANES):
             problems[position] = "it answered too slowly"
-    return Sample(pieces, listings, problems)
+    return Sample(pieces, listings, problems, key_shares)
 
 
 def _marker(store: Store) -> bytes:
@@ -89,12 +94,11 @@ def _marker(store: Store) -> bytes:
         return b""
 
 
-def _is_marker(data: bytes) -> bool:
+def _as_marker(data: bytes) -> Marker | None:
     try:
-        read_marker(data)
+        return read_marker(data)
     except Error:
-        return False
-    return True
+        return None
 
 
 def _keys(vault: OpenVault, answering: int) -> Sequence[Key]:
@@ -156,7 +160,7 @@ def _cut(position: int, read: _Read, data: bytes) -> Iterator[Piece]:
         data = data.rstrip(b"\0")  # what a power cut leaves of bytes that never reached the disk
     # Markers are plain text by design, even one that is damaged, half written or another vault's.
     named_marker = name == MARKER_NAME or (name.startswith(MARKER_NAME) and name.endswith(PARTIAL_SUFFIX))
-    if not read.pack_id and (_is_marker(data) or (named_marker and not file_kind(Piece(0, data, None)))):
+    if not read.pack_id and (_as_marker(data) or (named_marker and not file_kind(Piece(0, data, None)))):
         return
     for start in range(0, len(data), SEALED_PIECE_BYTES):
         offset = read.start + start

@@ -45,7 +45,7 @@ def exposure_lines(report: AuditReport) -> list[str]:
     if public := [number for number, store in enumerate(report.stores, 1) if store.anonymous]:
         lines.append(f"Anyone can read store{'s' * (len(public) > 1)} {_listed(public)} without credentials.")
     lines.append(
-        f"The stores are in the hands of {_parties(exposure.parties)}. "
+        f"The stores are in the hands of {'at most ' * (exposure.parties > 1)}{_parties(exposure.parties)}. "
         f"Reading the data takes {_parties(exposure.parties_to_read)}{' and the key' * exposure.key_needed}; "
         f"losing it takes {exposure.parties_to_lose}."
     )

@@ -62,7 +62,7 @@ def test_one_reused_nonce_is_caught(make_vault, monkeypatch):
     report = fill(make_vault()).audit()
     assert report.verdict == "leak detected"
     assert finding(report, "repeated nonces").leak
-    assert finding(report, "repeated nonces").evidence.startswith("1 repeats")
+    assert finding(report, "repeated nonces").evidence.startswith("1 repeated")
 
 
 def test_a_nonce_for_each_shard_is_caught_among_more_packs_than_are_sampled(make_vault, monkeypatch):
@@ -113,6 +113,13 @@ def test_the_key_left_in_a_store_is_caught(make_vault):
     vault = fill(make_vault())
     shutil.copy(vault._engine.keyring.file, folder(vault, 0) / "backup")
     assert "corevault key" in finding(vault.audit(), "file signatures").evidence
+
+
+def test_a_store_that_gathers_k_markers_of_a_half_open_vault_is_caught(make_vault):
+    vault = fill(make_vault(privacy="half-open"))
+    for position, verdict in ((1, "no leak detected"), (2, "leak detected")):
+        shutil.copytree(folder(vault, position), folder(vault, 0) / f"backup-{position}")
+        assert vault.audit().verdict == verdict
 
 
 def test_leftovers_do_not_crowd_out_a_plain_file_in_an_otherwise_empty_vault(make_vault):
