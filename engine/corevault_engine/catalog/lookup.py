@@ -34,21 +34,25 @@ def by_tags(connection: Connection, tags: Collection[str]) -> dict[str, Image]:
 
 
 def by_names(connection: Connection, selection: Selection, names: Collection[str]) -> list[Image]:
-    return _select(connection, selection, IMAGES.where(_c.name.in_(names)))
+    return _select(connection, selection, IMAGES.where(_c.name.in_(names), *_prefix_filter(selection)))
 
 
 def page(connection: Connection, selection: Selection, after: str, limit: int) -> list[Image]:
     """In the order of their names."""
     # One lower bound: given two, SQLite may seek to the wrong one and scan from there.
     first = _c.name > after if after >= selection.prefix else _c.name >= selection.prefix
-    query = IMAGES.where(first).order_by(_c.name).limit(limit)
-    return _select(connection, selection, query, bounded_below=True)
+    query = IMAGES.where(first, *_prefix_range(selection)[1:]).order_by(_c.name).limit(limit)
+    return _select(connection, selection, query)
 
 
 def in_slice(connection: Connection, selection: Selection, wanted: Slice) -> list[Image]:
     """In storage order."""
-    query = IMAGES.where(_c.pack == wanted.part).order_by(_c.start, _c.length, _c.row)
-    query = query.offset(wanted.start).limit(max(wanted.stop - wanted.start, 0))
+    query = IMAGES.where(_c.pack == wanted.part, *_prefix_filter(selection))
+    query = (
+        query.order_by(_c.start, _c.length, _c.row)
+        .offset(wanted.start)
+        .limit(max(wanted.stop - wanted.start, 0))
+    )
     return _select(connection, selection, query)
 
 
@@ -60,14 +64,16 @@ def in_pack(connection: Connection, pack: int) -> list[Image]:
 
 
 def parts(connection: Connection, selection: Selection) -> list[Part]:
-    query = select(_c.pack, func.count(), func.sum(_c.length)).where(*_conditions(selection))
+    query = select(_c.pack, func.count(), func.sum(_c.length))
+    query = query.where(*_conditions(selection), *_prefix_range(selection))
     rows = connection.execute(query.group_by(_c.pack).order_by(_c.pack)).all()
     check_snapshot(connection, selection)
     return [Part(pack, count, int(size)) for pack, count, size in rows]
 
 
 def labels(connection: Connection, selection: Selection) -> list[str | int | None]:
-    found = connection.scalars(select(_c.label).where(*_conditions(selection)).distinct()).all()
+    query = select(_c.label).where(*_conditions(selection), *_prefix_range(selection))
+    found = connection.scalars(query.distinct()).all()
     check_snapshot(connection, selection)
     return [json.loads(label) for label in sorted(found)]
 
@@ -85,24 +91,31 @@ def check_snapshot(connection: Connection, selection: Selection) -> None:
         )
 
 
-def _select(
-    connection: Connection, selection: Selection, query: Select[Any], *, bounded_below: bool = False
-) -> list[Image]:
-    rows = connection.execute(query.where(*_conditions(selection, bounded_below))).all()
+def _select(connection: Connection, selection: Selection, query: Select[Any]) -> list[Image]:
+    rows = connection.execute(query.where(*_conditions(selection))).all()
     check_snapshot(connection, selection)
     return list(map(to_image, rows))
 
 
-def _conditions(selection: Selection, bounded_below: bool = False) -> list[ColumnElement[bool]]:
+def _prefix_range(selection: Selection) -> list[ColumnElement[bool]]:
+    """The lower and upper bound, for the index of names to seek by."""
+    prefix = selection.prefix
+    return [_c.name >= prefix, _c.name <= prefix + _LAST_SUFFIX] if prefix else []
+
+
+def _prefix_filter(selection: Selection) -> list[ColumnElement[bool]]:
+    """No index fits this, so a query for a few rows is not lured into walking the whole prefix."""
+    prefix = selection.prefix
+    return [func.substr(_c.name, 1, len(prefix)) == prefix] if prefix else []
+
+
+def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
+    """All but the prefix."""
     conditions = [_c.dataset == selection.dataset]
     if selection.snapshot is None:
         conditions.append(LIVE)
     else:
         conditions += [_c.added <= selection.snapshot, or_(LIVE, _c.removed > selection.snapshot)]
-    if selection.prefix:
-        conditions.append(_c.name <= selection.prefix + _LAST_SUFFIX)
-        if not bounded_below:
-            conditions.append(_c.name >= selection.prefix)
     if not selection.attachments:
         conditions.append(~_c.attachment)
     if selection.min_score is not None:

@@ -185,8 +185,10 @@ class StoreSet:
         """Ask as many stores as `shortfall` wants, best first; and the others too if those are slow."""
         calls, began = _Round(self, call), time.monotonic()
         spare = sorted(self.positions, key=self._rank)
-        usual = max(self.health[position].read_seconds for position in spare[: shortfall({})])
-        hedge_at = began + min(max(MIN_HEDGE_SECONDS, 4 * usual), MAX_HEDGE_SECONDS)
+        for _ in range(shortfall({})):
+            calls.ask(spare.pop(0))
+        usual = max(self.health[position].read_seconds for position in calls.waiting)
+        hedge_at = time.monotonic() + min(max(MIN_HEDGE_SECONDS, 4 * usual), MAX_HEDGE_SECONDS)
         while wanted := shortfall(calls.answers.values):
             while spare and (len(calls.waiting) < wanted or time.monotonic() >= hedge_at):
                 calls.ask(spare.pop(0))

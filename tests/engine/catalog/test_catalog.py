@@ -115,10 +115,16 @@ def test_names_sort_by_code_point_and_values_keep_their_types(catalog):
     labels = itertools.cycle([3, "3", None, "\0", -(2**63) + 1])
     made = [record(name, 2**61, next(labels), {"é\0": [0.1, 2**70]}) for name in names]
     with catalog.writing() as connection:
-        add(connection, *made[::-1])
+        pack = add(connection, *made[::-1])
         assert entries(connection) == made
         assert entries(connection, Selection("d", "a"), after="a_") == made[6:9]
         assert entries(connection, Selection("d", "a%")) == made[3:4]
+        for prefix in ("a", "a%", "aé", "a😀"):
+            selection, inside = Selection("d", prefix), {name for name in names if name.startswith(prefix)}
+            assert lookup.parts(connection, selection)[0].images == len(inside)
+            sliced = lookup.in_slice(connection, selection, Slice(pack.number, 0, 99))
+            for found in (sliced, lookup.by_names(connection, selection, names)):
+                assert {image.entry.name for image in found} == inside
         assert set(lookup.labels(connection, ALL)) == {entry.label for entry in made}
 
 
