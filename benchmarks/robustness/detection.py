@@ -52,7 +52,6 @@ def treatments(corpus, paths):
         "shrunk to 224": lambda pixels: data.shrunk(pixels, 224),
         "shrunk to 64": lambda pixels: data.shrunk(pixels, 64),
         "sharpened": with_pillow(lambda image: image.filter(ImageFilter.UnsharpMask())),
-        "cut to 256 colours": with_pillow(lambda image: image.quantize()),
         "noise, σ = 2": lambda pixels: data.to_pixels(pixels + rng.normal(0, 2, pixels.shape)),
         "noise, σ = 5": lambda pixels: data.to_pixels(pixels + rng.normal(0, 5, pixels.shape)),
     }.items():
@@ -62,13 +61,20 @@ def treatments(corpus, paths):
 
 
 def main():
-    corpus = data.corpus_of(data.parser(__doc__).parse_args())
+    parser = data.parser(__doc__)
+    parser.add_argument(
+        "--treated", action="store_true", help="instead, rates after JPEG, resizing and noise"
+    )
+    arguments = parser.parse_args()
+    corpus = data.corpus_of(arguments)
     held_out = corpus.pngs(fitted=False)
+    if arguments.treated:
+        treatments(corpus, held_out[:100])
+        return
     patches = [("patch", scale) for scale in PATCH_SCALES]
     attacks(corpus, "PNGs", held_out, [*TABLE_6.items(), *patches, *FIXED_RADIUS, *WEAK])
     photo_rows = [("fgm-linf", TABLE_6["fgm-linf"]), *FIXED_RADIUS[:2]]
     attacks(corpus, "JPEG photographs", corpus.jpegs(fitted=False), photo_rows)
-    treatments(corpus, held_out[:100])
     print("\nFalse positives on scikit-image's samples:", flagged(getattr(samples, n)() for n in PHOTOGRAPHS))
 
 

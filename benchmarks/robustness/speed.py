@@ -25,7 +25,7 @@ def milliseconds_each(function, inputs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="RGB PNGs")
-    files = [path.read_bytes() for path in sorted(parser.parse_args().folder.glob("*.png"))[:200]]
+    files = [path.read_bytes() for path in sorted(parser.parse_args().folder.glob("*.png"))[:100]]
     decoders = {"Pillow": lambda file: read(io.BytesIO(file)), "imagecodecs": imagecodecs.png_decode}
     scoring = milliseconds_each(score, [*map(decoders["Pillow"], files)])
     print_header(f"decoder, {len(files)} images", "decode (ms)", "score (ms)", "score / decode")

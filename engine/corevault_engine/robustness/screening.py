@@ -24,7 +24,7 @@ DETECTOR_FILE = Path(__file__).with_name("detector.json")
 def score(pixels: Pixels) -> float:
     """How much uint8 HW or HW3 pixels look attacked: higher is more suspicious. NaN under 64 pixels a side.
 
-    Score the source: lossy coding smooths the evidence away.
+    Score the source: lossy coding can smooth the evidence away.
     """
     pixels = checked_pixels(pixels)
     if min(pixels.shape[:2]) < MIN_SIDE:
