@@ -22,7 +22,7 @@ def program(name):
     """The path of a program that `make test` installs."""
     found = shutil.which(name, path=TOOLS) or shutil.which(name)
     if not found:
-        reason = f"{name} is not installed: `make test` gets it from conda-forge, given micromamba or conda"
+        reason = f"{name} is not installed. The README says what `make test` needs."
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
     return found
 

@@ -92,6 +92,12 @@ class Page:
 
 
 @dataclass(frozen=True)
+class CoreShape:
+    modes: list[str]  # those of the (channel, y, x, patch) tensor that it spans
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Deleted:
     deleted: int
 

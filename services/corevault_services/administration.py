@@ -1,12 +1,13 @@
 """The routes that every service has: status, the list of datasets, tokens and upkeep."""
 
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from corevault_engine.access import NewToken, Scope, TokenInfo
+from corevault_engine.access import SCOPES, NewToken, Scope, TokenInfo
 from corevault_engine.catalog import tokens
 from corevault_engine.results import CompactReport, DatasetInfo, HealthReport, Status
 from corevault_engine.vault import compaction, health, reading
@@ -27,6 +28,18 @@ class TokenRequest(BaseModel):
     datasets: list[str] = Field([], description="Empty: all of them.")
     expires_in: float | None = Field(None, gt=0, le=tokens.MAX_LIFE_SECONDS, description="In seconds.")
     name: str = Field("", max_length=tokens.MAX_NAME_LENGTH)
+
+
+class Identity(BaseModel):
+    info: TokenInfo
+    models: list[str] = Field(description="Those that this token can classify with here.")
+
+
+@router.get("/v1/token")
+def own_token(caller: Annotated[Caller, on_vault(*SCOPES, limited=True)]) -> Identity:
+    """What the token allows. Scope: any."""
+    models = caller.service.models if caller.token.has("infer", "read") else ()
+    return Identity(info=caller.token, models=[PurePath(model).name for model in models])
 
 
 @router.get("/v1/datasets")

@@ -12,6 +12,7 @@ from corevault_engine import wire
 from corevault_engine.vault.opened import OpenVault
 from corevault_services import administration, probes, problems
 from corevault_services.audit import routes as audit
+from corevault_services.console import routes as console
 from corevault_services.gate import Gate, Metrics
 from corevault_services.ingest import routes as ingest
 from corevault_services.reconstruction import classify
@@ -22,6 +23,7 @@ ROUTERS = {
     "ingest": [ingest.router],
     "reconstruction": [reconstruction.router, classify.router],
     "audit": [audit.router],
+    "console": [console.router],
 }
 
 

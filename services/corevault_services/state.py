@@ -14,7 +14,7 @@ from corevault_services.allowance import Allowance
 from corevault_services.logs import AccessLog
 from corevault_services.redaction import Redactor
 
-SERVICES = ("ingest", "reconstruction", "audit")
+SERVICES = ("ingest", "reconstruction", "audit", "console")
 
 
 @dataclass(frozen=True)

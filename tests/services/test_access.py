@@ -22,6 +22,8 @@ ROUTES = {
     ("DELETE", IMAGE): ({"delete"}, True, {}),
     ("GET", f"{DATASET}/images"): ({"read"}, True, {}),
     ("POST", f"{DATASET}/images"): ({"write"}, True, {"content": b'{"name": "b", "size": 1}\nx'}),
+    ("GET", f"{DATASET}/networks/{{name}}"): ({"read"}, True, {}),
+    ("GET", "/v1/token"): (set(SCOPES), True, {}),
     ("GET", f"{DATASET}/labels"): ({"read"}, True, {}),
     ("GET", f"{DATASET}/plan"): ({"read"}, True, {}),
     ("POST", f"{DATASET}/records"): ({"read"}, True, {"json": {"names": ["a.png"]}}),

@@ -1,7 +1,9 @@
 """Requests drawn from the service's own schema get the answers that it documents, and never a 500."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 from tests.samples import photo
 
@@ -31,6 +33,7 @@ def test_schemathesis(serve, tmp_path):
         "--generation-database=none",
     ]
     command += ["--header", f"Authorization: Bearer {served.token}", "--request-timeout=120"]
-    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    hooks = {"SCHEMATHESIS_HOOKS": "schema_hooks", "PYTHONPATH": str(Path(__file__).parent)}
+    ran = subprocess.run(command, cwd=tmp_path, env=os.environ | hooks, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
     assert served.request("GET", "/v1/status").status_code == 200

@@ -16,6 +16,7 @@ class ServiceChoice(StrEnum):
     INGEST = "ingest"
     RECONSTRUCTION = "reconstruction"
     AUDIT = "audit"
+    CONSOLE = "console"
 
 
 def serve(
@@ -36,7 +37,7 @@ def serve(
     max_requests: Annotated[int, typer.Option(min=1, help="More at one time are answered with 429.")] = 256,
     vault: VaultOption = "",
 ) -> None:
-    """Serve the vault over REST."""
+    """Serve the vault over REST, with a web console."""
     if bool(tls_cert) != bool(tls_key):
         raise InvalidArgument("Give --tls-cert and --tls-key together.")
     with corevault.connect(vault) as opened:

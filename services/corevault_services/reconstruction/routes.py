@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from corevault_engine import wire
+from corevault_engine import previews, wire
 from corevault_engine.errors import Error
 from corevault_engine.images.names import clean_name, clean_prefix
 from corevault_engine.parallel import batches
@@ -53,6 +53,7 @@ class View(Strict):
     mode: Literal["rgb", "index"] | None = None
     orientation: Literal["upright", "stored"] = "upright"
     snapshot: Count | None = None
+    fit: int | None = Field(None, ge=1, le=4096, description="A PNG preview, with no side longer than this.")
 
 
 class Wanted(Choice):
@@ -92,7 +93,7 @@ def get_image(
     accept, has_view = request.headers.get("accept", ""), (view.mode, view.orientation) != (None, "upright")
 
     def described(info: ImageInfo) -> tuple[str, dict[str, str]]:
-        media_type = representations.choose(info, accept, has_view)
+        media_type = representations.PNG if view.fit else representations.choose(info, accept, has_view)
         return media_type, {"ETag": f'W/"{info.version}-{media_type.rpartition("/")[2]}"', "Vary": "Accept"}
 
     info = reading.info(caller.vault, selection, name)
@@ -107,9 +108,18 @@ def get_image(
         return Response(wire.dump(info), headers=headers, media_type=media_type)
     [stored] = reading.fetch(caller.vault, selection, [name])
     media_type, headers = described(stored.info)  # it may have been replaced since
-    body = representations.render(stored, media_type, view.mode, view.orientation)
+    if view.fit:
+        body = previews.thumbnail(stored, view.fit, view.orientation)
+    else:
+        body = representations.render(stored, media_type, view.mode, view.orientation)
     caller.log("read", [name])
     return Response(body, headers=headers, media_type=media_type)
+
+
+@router.get("/networks/{name:path}")
+def get_network(caller: Reader, name: str) -> list[wire.CoreShape]:
+    """The shapes of an image's cores. Scope: read."""
+    return previews.core_shapes(reading.fetch(caller.vault, Selection(caller.dataset), [clean_name(name)])[0])
 
 
 @router.get("/labels")
