@@ -146,12 +146,14 @@ services:
       target: reconstruction
       args:
         MODEL: ${COREVAULT_MODEL:-timm/resnet18.a1_in1k}
+        TORCH_INDEX: ${TORCH_INDEX:-}
     command:
       - corevault
       - serve
       - --host=0.0.0.0
       - --port=8000
       - --service=reconstruction
+      - --service=console
       - --model=${COREVAULT_MODEL:-timm/resnet18.a1_in1k}
     environment:
       <<: *environment

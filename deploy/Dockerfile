@@ -63,10 +63,10 @@ RUN python /cluster/deploy/compile_kernels.py
 
 FROM services AS reconstruction
 USER root
-# PyPI's torch for Linux brings gigabytes of CUDA libraries.
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# The default torch for Linux brings gigabytes of CUDA libraries, which an index of CPU builds spares.
+ARG TORCH_INDEX
 RUN --mount=type=cache,target=/root/.cache/pip \
-    pip install --index-url "$TORCH_INDEX" torch torchvision \
+    pip install ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch torchvision \
     && pip install timm
 USER 10001:10001
 ENV HF_HOME=/home/corevault/models HF_HUB_DISABLE_TELEMETRY=1
