@@ -14,7 +14,7 @@ from corevault_engine.descriptions import clean_label, clean_metadata
 from corevault_engine.errors import BadInput, Error, InvalidArgument, NotFound
 from corevault_engine.images.items import Item, Label, Notice, Refusal
 from corevault_engine.images.names import clean_name, clean_prefix
-from corevault_engine.inference.predictions import BATCH_SIZE, Prediction
+from corevault_engine.inference.predictions import BATCH_SIZE, TOP, Prediction
 from corevault_engine.results import ImageInfo, Stored, WriteResult
 from corevault_engine.selection import Selection
 from corevault_engine.settings import DEFAULT_PSNR, PutOptions, clean_dataset
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from corevault._backend import Backend
     from corevault._classify import Model
     from corevault_engine.images.items import Source
+    from corevault_engine.inference.preprocessing import Preprocess
 
 Mode = Literal["rgb", "index"] | None
 Orientation = Literal["upright", "stored"]
@@ -184,14 +185,29 @@ class Dataset:
         model: Model,
         *,
         prefix: str = "",
-        top: int = 5,
+        top: int = TOP,
         defence: str | None = None,
         batch_size: int = BATCH_SIZE,
+        local: bool = False,
+        preprocess: Preprocess | None = None,
+        classes: Sequence[str] | None = None,
+        device: str | None = None,
     ) -> Iterator[Prediction]:
         """The `top` classes of each image, by a timm name, a `torch.export` file or an `nn.Module`."""
         from corevault._classify import classify
 
-        return classify(self, model, prefix=prefix, top=top, defence=defence, batch_size=batch_size)
+        return classify(
+            self,
+            model,
+            prefix=prefix,
+            top=top,
+            defence=defence,
+            batch_size=batch_size,
+            local=local,
+            preprocess=preprocess,
+            classes=classes,
+            device=device,
+        )
 
     def info(self, name: str) -> ImageInfo:
         return self._backend.info(self._everything, clean_name(name))

@@ -244,6 +244,8 @@ def test_tokens(either, cli):
 def test_the_demo(home, cli):
     ran = cli("demo", "photos")
     assert (ran.code, "All 4 came back; the lowest PSNR is 40.0" in ran.out) == (0, True)
+    assert "Verdict: " in ran.out
+    assert ran.out.splitlines()[-5].split()[:3] == ["image", "best", "class"]
     assert Image.open("corevault-demo.png").size == (1152, 1236)
 
 

@@ -35,6 +35,7 @@ ROUTES = {
     ("POST", "/v1/audits"): ({"audit"}, False, {}),
     ("GET", "/v1/audits"): ({"audit"}, False, {}),
     ("GET", "/v1/audits/{audit_id}"): ({"audit"}, False, {}),
+    ("GET", "/v1/audits/{audit_id}/report"): ({"audit"}, False, {}),
     ("GET", "/v1/tokens"): (set(), False, {}),
     ("POST", "/v1/tokens"): (set(), False, {"json": {"scopes": ["read"]}}),
     ("DELETE", "/v1/tokens/{token_id}"): (set(), False, {}),

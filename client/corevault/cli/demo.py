@@ -14,12 +14,13 @@ import corevault
 from corevault.cli import terminal
 from corevault.cli.put import summary
 from corevault.cli.terminal import size_text
-from corevault_engine.errors import BadInput, needs_extra
+from corevault_engine.errors import BadInput, MissingExtra, NotFound, Unavailable, needs_extra
 from corevault_engine.files import explained
 from corevault_engine.images.items import Item, Pixels
 from corevault_engine.settings import PutOptions
 
 MAX_IMAGES, ROWS_SHOWN, PICTURES_SHOWN, TILE = 300, 10, 3, 384
+MODEL = "timm/resnet18.a1_in1k"
 SAMPLES = ("astronaut.png", "chelsea.png", "coffee.png", "motorcycle_left.png", "camera.png", "brick.png")
 
 
@@ -32,7 +33,7 @@ def demo(
         "corevault-demo.png"
     ),
 ) -> None:
-    """Store photographs in a throwaway vault, lose two of its five stores, and read them back."""
+    """Store photographs in a throwaway vault, lose two of its five stores, and use them."""
     from corevault._embedded import EmbeddedBackend
     from corevault_engine.vault.creation import create_vault
 
@@ -51,10 +52,17 @@ def demo(
                 f"{summary(report)}\nAll five stores together hold {size_text(status.stored_bytes)}."
             )
 
-            terminal.show("\n2. Deleting two of the five stores, and reading everything back.")
+            terminal.show("\n2. Auditing what the stores hold.")
+            audit = vault.audit()
+            terminal.show("\n".join([f"Verdict: {audit.verdict}.", *audit.reasons]))
+
+            terminal.show("\n3. Deleting two of the five stores, and reading everything back.")
             for store in status.stores[:2]:
                 shutil.rmtree(store.location)
             _read_back(photos, folder, picture)
+
+            terminal.show(f"\n4. Classifying from the three that are left, with {MODEL}.")
+            _classify(photos)
 
 
 def _items(folder: Path | None) -> Iterator[Item]:
@@ -91,6 +99,18 @@ def _read_back(photos: corevault.Dataset, folder: Path | None, picture: Path) ->
         with explained(picture):
             Image.fromarray(np.vstack(strips)).save(picture, "PNG")
         terminal.show(f"Side by side: {picture}")
+
+
+def _classify(photos: corevault.Dataset) -> None:
+    try:
+        predictions = list(islice(photos.classify(MODEL, batch_size=ROWS_SHOWN), ROWS_SHOWN))
+    except MissingExtra:
+        terminal.show("This step needs torch. In a clone, run: .venv/bin/pip install -e '.[torch]'")
+    except (NotFound, Unavailable) as error:  # the model is downloaded, and the rest has worked without it
+        terminal.show(f"Skipped. {error}")
+    else:
+        rows = ((found.name, found.top[0].name, f"{found.top[0].score:.0%}") for found in predictions)
+        terminal.show_table(("image", "best class", "score"), rows)
 
 
 def _strip(original: Pixels, back: Pixels, difference: Pixels, psnr: float) -> Pixels:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
+from fastapi.responses import HTMLResponse
 
 from corevault_engine import wire
 from corevault_engine.audit.report import AuditReport, AuditSummary
@@ -17,6 +18,7 @@ from corevault_services.redaction import Redactor
 
 router = APIRouter(tags=["audit"])
 Auditor = Annotated[Caller, on_vault("audit")]
+AuditId = Annotated[int, Path(ge=1, lt=1 << 53)]
 
 WAIT_SECONDS = 15.0
 _running = threading.Lock()
@@ -51,13 +53,21 @@ def list_audits(
 
 
 @router.get("/v1/audits/{audit_id}")
-def get_audit(caller: Auditor, audit_id: Annotated[int, Path(ge=1, lt=1 << 53)]) -> AuditReport:
+def get_audit(caller: Auditor, audit_id: AuditId) -> AuditReport:
     """Scope: audit."""
     with caller.vault.catalog.reading() as connection:
         text = audits.load(connection, audit_id)
     if text is None:
         raise NotFound(f"There is no audit {audit_id}. The latest {audits.REPORTS_KEPT} are kept.")
     return wire.parse(AuditReport, text)
+
+
+@router.get("/v1/audits/{audit_id}/report", response_class=HTMLResponse)
+def get_report(caller: Auditor, audit_id: AuditId) -> HTMLResponse:
+    """The same as one self-contained page. Scope: audit."""
+    from corevault_engine.audit.page import render
+
+    return HTMLResponse(render(get_audit(caller, audit_id)))
 
 
 def _redacted(report: AuditReport, redact: Redactor) -> AuditReport:
