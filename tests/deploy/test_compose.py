@@ -84,6 +84,6 @@ def test_variables_choose_the_port_the_model_and_the_minio_image():
     chosen = {"COREVAULT_PORT": "8123", "COREVAULT_MODEL": "resnet50", "MINIO_IMAGE": "example/minio"}
     services = compose_model(**chosen)["services"]
     assert services["proxy"]["ports"][0]["published"] == "8123"
-    assert services["reconstruction"]["build"]["args"] == {"MODEL": "resnet50"}
+    assert services["reconstruction"]["build"]["args"] == {"MODEL": "resnet50", "TORCH_INDEX": ""}
     assert "--model=resnet50" in services["reconstruction"]["command"]
     assert {services[store]["build"]["args"]["MINIO_IMAGE"] for store in STORES} == {"example/minio"}
