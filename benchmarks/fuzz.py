@@ -5,10 +5,13 @@ or raise corevault's own errors; anything else, a hang or 2 GB of memory is a fi
 """
 
 import argparse
+import random
+import re
 import struct
 import sys
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import atheris
@@ -26,6 +29,11 @@ with atheris.instrument_imports(include=["corevault_engine"], exclude=["corevaul
     from corevault_engine.vault import packing
 
 VAULT, KEY = "ab" * 16, Key(bytes(32))
+JSON_VALUE = re.compile(rb'"[^"]*"|[-.\d]+|null|true|\{[^{}]*\}')
+ODD_VALUES = (
+    *("0", "-1", "1", "2", "33", "1.0", "1e999", "NaN", str(1 << 62), str(1 << 64), "true", "null"),
+    *('""', '"a.png"', '"\\u0000"', '"\\ud800"', "[]", "[[]]", "{}", '{"a": 1}'),
+)
 
 
 def marker(_):
@@ -48,7 +56,11 @@ def manifest(folder):
     """Whatever parses must also fit the catalog. Inputs that start with "[" are compressed first."""
     details = Details("cores", "tt", (4, 4, 3), "uint8", 1, 40.0, 41.5, 99, "00" * 16, True, 0.5)
     entry = Entry("d", "a.png", 2, 1, "cat", {"n": [1, None]}, "metadata.csv", details)
-    records = [(entry, b"record"), (entry._replace(name="b", details=None, label=3), b"")]
+    records = [
+        (entry, b"record"),
+        (entry._replace(name="c"), b"x"),
+        (entry._replace(name="b", details=None, label=3), b""),
+    ]
     pack, _ = packing.build_pack(records, [Tombstone("00" * 16, 3)])
     start, _ = struct.unpack_from("<QQ", pack)
     (folder / "catalog.db").unlink(missing_ok=True)
@@ -101,6 +113,22 @@ def codec(_):
     return seeds, check
 
 
+def mutate(seeds, data, max_size, number):
+    """Often starts again from a sound input, as the parsers' native parts give no coverage to steer by.
+
+    Changing bytes seldom leaves JSON valid, so there a few values become odd ones instead.
+    """
+    rng = random.Random(number)
+    data = rng.choice([data, rng.choice(seeds)])
+    if not data.startswith((b"[", b"{")) or rng.random() < 0.3:
+        return atheris.Mutate(data, max_size)
+    for _ in range(rng.randint(1, 3)):
+        if values := list(JSON_VALUE.finditer(data)):
+            start, stop = rng.choice(values).span()
+            data = data[:start] + rng.choice(ODD_VALUES).encode() + data[stop:]
+    return data[:max_size]
+
+
 TARGETS = {target.__name__: target for target in (marker, manifest, shard, codec)}
 
 
@@ -114,8 +142,17 @@ def main():
     seeds, check = TARGETS[options.target](options.folder)
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
-    defaults = [f"-artifact_prefix={options.folder}/{options.target}-", "-max_total_time=60", "-timeout=30"]
-    atheris.Setup([sys.argv[0], *defaults, *rest, str(corpus)], atheris.instrument_func(check))
+    defaults = [
+        f"-artifact_prefix={options.folder}/{options.target}-",
+        "-max_total_time=60",
+        "-timeout=30",
+        "-len_control=0",
+    ]
+    atheris.Setup(
+        [sys.argv[0], *defaults, *rest, str(corpus)],
+        atheris.instrument_func(check),
+        custom_mutator=partial(mutate, seeds),
+    )
     atheris.Fuzz()
 
 

@@ -1,6 +1,7 @@
 """Local files that appear whole or not at all."""
 
 import errno
+import glob
 import os
 import secrets
 from collections.abc import Iterator
@@ -32,6 +33,12 @@ def write_atomically(
         partial.unlink(missing_ok=True)
     if durable:
         sync_folder(path.parent)
+
+
+def remove_partials(path: Path) -> None:
+    """What cut-off writes of `path` left. No other write of it may be under way."""
+    for partial in path.parent.glob(f"{glob.escape(path.name[:48])}.{'[0-9a-f]' * 16}{PARTIAL_SUFFIX}"):
+        partial.unlink(missing_ok=True)
 
 
 def make_folder(folder: Path, mode: int = 0o777) -> None:

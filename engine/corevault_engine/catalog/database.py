@@ -25,7 +25,7 @@ from corevault_engine.errors import (
 
 LOCK_SECONDS = 120
 REBUILD = "Move it away if it is there, and `corevault recover` makes a new one from the stores."
-CACHE_KIB = 64 << 10
+CACHE_KIB = 20 << 10  # holds the pages that one pack's commit changes
 
 _TAKE_LOCK = schema.vault.update().values(last_commit=schema.vault.c.last_commit)
 _STATE = select(schema.vault)

@@ -20,9 +20,13 @@ def compact(vault: OpenVault, *, now: bool = False, advance: Progress = lambda _
     """With `now`, retired packs are erased at once instead of after a day. `advance` counts packs read."""
     began, report = time.time(), CompactReport()
     with vault.catalog.reading() as connection:  # before listing, so that each was complete by then
-        live = [row.pack for row in packs.in_states(connection, State.LIVE)]
+        live = packs.in_states(connection, State.LIVE)
     inventory = checked_inventory(vault)
-    lost = {pack.number for pack in live if inventory.most_shards(pack.id) < vault.scheme.needed}
+    lost = {
+        pack.number
+        for pack, _, missing, *_ in live
+        if min(inventory.most_shards(pack.id), vault.scheme.total - missing.bit_count()) < vault.scheme.needed
+    }
     if unsettled := settle(vault, inventory, began, now=now):
         report.left_behind.append(
             f"Unfinished writes: {unsettled}. A later `compact` settles them, once their stores answer."

@@ -11,7 +11,7 @@ from corevault_engine.dispersal.keys import KEY_BYTES, Key
 from corevault_engine.dispersal.marker import Marker, shared_keys
 from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import MissingKey, WrongKey
-from corevault_engine.files import explained, make_folder, write_atomically
+from corevault_engine.files import explained, make_folder, remove_partials, write_atomically
 from corevault_engine.stores.quorum import StoreSet
 from corevault_engine.vault.markers import fetch_marker
 
@@ -31,6 +31,8 @@ def key_file_text(vault_id: str, keys: Sequence[Key]) -> str:
 def save_keys(path: Path, vault_id: str, keys: Sequence[Key], *, replace: bool) -> None:
     with explained(path):
         make_folder(path.parent, 0o700)
+        if replace:
+            remove_partials(path)  # they hold keys
         write_atomically(path, key_file_text(vault_id, keys).encode(), mode=0o600, replace=replace)
 
 

@@ -21,6 +21,7 @@ MAX_MANIFEST_BYTES = 256 << 20  # far above what those allow; stops a forged man
 
 _HEADER = struct.Struct("<QQ")  # the manifest's offset and length
 _LARGEST = 1 << 62
+_LARGEST_SOURCE = 1 << 40  # so that the catalog's totals cannot overflow
 
 
 def described_size(name: str, metadata: Mapping[str, Any]) -> int:
@@ -53,8 +54,10 @@ def read_manifest(read: Callable[[int, int], bytes], pack_size: int) -> Manifest
         text = zlib.decompressobj().decompress(read(start, start + length), MAX_MANIFEST_BYTES)
         manifest = _manifest_type().validate_json(text)
         for entry in manifest.entries:
-            sizes = (entry.born, entry.start, entry.length, entry.details.source_size if entry.details else 0)
-            if min(sizes) < 0 or max(sizes) > _LARGEST or entry.start + entry.length > start:
+            source = entry.details.source_size if entry.details else 0
+            if min(entry.born, entry.start, entry.length, source) < 0 or entry.start + entry.length > start:
+                raise ValueError
+            if entry.born > entry.version or source > _LARGEST_SOURCE:
                 raise ValueError
         if not all(0 <= version <= _LARGEST for version in manifest.versions()):
             raise ValueError

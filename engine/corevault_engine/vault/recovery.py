@@ -6,25 +6,31 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from sqlalchemy import Connection
+
 from corevault_engine.catalog import journal, lookup, merging, packs
 from corevault_engine.catalog.database import set_state, state
+from corevault_engine.catalog.entries import Manifest, Pack
 from corevault_engine.catalog.packs import State
 from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.errors import Conflict, InvalidArgument
 from corevault_engine.files import explained
 from corevault_engine.limits import MAX_STORES
-from corevault_engine.parallel import ordered_map
+from corevault_engine.parallel import batches, ordered_map
 from corevault_engine.results import Names, RecoverReport
 from corevault_engine.stores.quorum import StoreSet
 from corevault_engine.vault import config
 from corevault_engine.vault.creation import check_apart, pinned_location
 from corevault_engine.vault.discovery import Discovered, discover
 from corevault_engine.vault.health import Progress
-from corevault_engine.vault.inventory import Inventory, open_found, take_inventory
+from corevault_engine.vault.inventory import Found, Inventory, open_found, take_inventory
 from corevault_engine.vault.markers import unreachable
 from corevault_engine.vault.opened import OpenVault, open_stores
+from corevault_engine.vault.packing import described_size
 from corevault_engine.vault.shards import mask
 from corevault_engine.vault.status import check_stores
+
+BYTES_PER_COMMIT, PACKS_PER_COMMIT = 16 << 20, 64  # each commit waits for the disk
 
 
 def recover(
@@ -82,29 +88,42 @@ def _read_packs(vault: OpenVault, inventory: Inventory, advance: Progress) -> Re
         )
     # Of two copies of a record the later one is kept, so the packs with the most shards come last.
     listed = sorted(inventory.packs.values(), key=lambda found: len(found.sizes))
-    for found, opened in zip(
-        listed, ordered_map(lambda found: open_found(vault.shards, found, 0), listed), strict=True
-    ):
+    opened = ordered_map(lambda found: (found, open_found(vault.shards, found, 0)), listed)
+    for batch in batches(opened, lambda pair: _weight(pair[1]), BYTES_PER_COMMIT, PACKS_PER_COMMIT):
         with vault.catalog.writing() as connection:
-            if opened:
-                size, manifest = opened[0].shard_size, opened[1]
-                pack = packs.register(connection, found.id, found.key_id, State.PENDING, 0)
-                missing = mask(at for at in vault.stores.positions if found.sizes.get(at) != size)
-                journal.adopt(connection, pack._replace(shard_size=size), manifest, missing, bury=False)
-                report.packs += 1
-            elif inventory.may_be_acknowledged(found.id, scheme):
-                packs.register(connection, found.id, found.key_id, State.UNREAD, time.time())
-                holders = ", ".join(vault.stores[position].location for position in sorted(found.sizes))
-                report.problems.append(
-                    f"Pack {found.id.hex()} cannot be read: it was lost, or its write was cut off. "
-                    f"Its shards are in: {holders}."
-                )
-            else:
-                # Not aborted: another catalog's writer may be sending the rest, and `compact` looks again.
-                packs.register(connection, found.id, found.key_id, State.PENDING, 0)
-                report.leftovers += 1
-        advance(1)
+            for found, readable in batch:
+                if readable:
+                    _add(vault, connection, found, *readable)
+                    report.packs += 1
+                elif inventory.may_be_acknowledged(found.id, scheme):
+                    packs.register(connection, found.id, found.key_id, State.UNREAD, time.time())
+                    report.problems.append(_unreadable(vault, found))
+                else:
+                    # Not aborted: another catalog's writer may yet send the rest. `compact` looks again.
+                    packs.register(connection, found.id, found.key_id, State.PENDING, 0)
+                    report.leftovers += 1
+        advance(len(batch))
     return report
+
+
+def _weight(readable: tuple[Pack, Manifest] | None) -> int:
+    """About the memory that a manifest takes."""
+    entries, tombstones = readable[1] if readable else ([], [])
+    return 1000 * (len(entries) + len(tombstones)) + sum(described_size("", one.metadata) for one in entries)
+
+
+def _add(vault: OpenVault, connection: Connection, found: Found, pack: Pack, manifest: Manifest) -> None:
+    number = packs.register(connection, found.id, found.key_id, State.PENDING, 0).number
+    missing = mask(at for at in vault.stores.positions if found.sizes.get(at) != pack.shard_size)
+    journal.adopt(connection, pack._replace(number=number), manifest, missing, bury=False)
+
+
+def _unreadable(vault: OpenVault, found: Found) -> str:
+    holders = ", ".join(vault.stores[position].location for position in sorted(found.sizes))
+    return (
+        f"Pack {found.id.hex()} cannot be read: it was lost, or its write was cut off. "
+        f"Its shards are in: {holders}."
+    )
 
 
 def _finish(vault: OpenVault, report: RecoverReport, *, rotating: bool) -> None:

@@ -30,14 +30,10 @@ class Rewrite:
         with vault.catalog.reading() as connection:
             live = packs.in_states(connection, State.LIVE)
             used, key_id = packs.references(connection), state(connection).key_id
-        spare, half = (
-            vault.scheme.total - vault.scheme.needed,
-            packing.TARGET_BYTES // 2 // vault.scheme.needed,
-        )
+        half = packing.TARGET_BYTES // 2 // vault.scheme.needed
         self._stale, small = set(), set()
-        for pack, _, missing, entries, _ in live:
-            damaged = pack.number in lost or missing.bit_count() > spare
-            if used[pack.number] < entries or pack.key_id != key_id or damaged:
+        for pack, _, _, entries, _ in live:
+            if used[pack.number] < entries or pack.key_id != key_id or pack.number in lost:
                 self._stale.add(pack.number)
             elif pack.shard_size < half and entries < packing.MAX_ENTRIES // 2:
                 small.add(pack.number)

@@ -268,6 +268,17 @@ def test_a_pack_that_cannot_be_read_is_kept(vault, data):
     assert data.download("a") == blob("a")
 
 
+@pytest.mark.parametrize("harm", [lambda shard: shard.unlink(), rig.flip])
+def test_retired_packs_stay_while_their_successor_is_lost(vault, tmp_path, harm):
+    expected = fill(vault, "a") | fill(vault, "b")
+    vault.compact()
+    for shard in shards_of(vault, pack_rows(vault)[0])[:3]:
+        harm(shard)
+    vault.verify()
+    assert vault.compact(now=True).erased == 0
+    assert rig.recovered_contents(vault, tmp_path / "new") == expected
+
+
 def test_a_crashed_write_that_is_also_damaged_blocks_no_rotation(vault, data, stores):
     with cut_off():
         data.put("a", blob(1))

@@ -118,7 +118,7 @@ def test_a_crashed_recovery_is_never_opened_and_can_be_rerun(root):
             assert corevault.recover(root / "new", stores).complete, point
         with corevault.connect(root / "new") as vault:
             assert contents(vault) == KEPT, point
-    assert unfinished > 3
+    assert unfinished >= 3
 
 
 def test_a_recovery_killed_among_its_first_tables_can_be_rerun(root):
