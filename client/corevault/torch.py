@@ -84,7 +84,7 @@ class Stream(_Loader, torch.utils.data.IterableDataset[Example]):
         self._view = self._examples.view(self._selection, self._purpose("start"))
         self._examples.warm_up(self._view)
         # In shared memory, so that `set_epoch` reaches persistent workers.
-        self._shared = torch.tensor([0, self.snapshot, 0]).share_memory_()
+        self._shared = torch.tensor([0, self.snapshot, 0]).share_memory_()  # type: ignore[no-untyped-call]
         self._progress: dict[str, Any] | None = None
         self._resuming = False
 

@@ -1,6 +1,8 @@
 import copy
 import io
 import json
+import os
+import sys
 from collections import Counter
 from operator import attrgetter
 
@@ -8,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate, get_worker_info
 from torchdata.stateful_dataloader import StatefulDataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
@@ -52,6 +54,10 @@ def batched_names(batches):
     return [name for _, batch in batches for name in batch]
 
 
+def with_stream(examples):
+    return default_collate(examples), default_collate(list(get_worker_info().dataset.stream))
+
+
 def check_epoch(batches, dataset):
     found = [(name, image) for images, batch in batches for image, name in zip(images, batch, strict=True)]
     assert sorted(name for name, _ in found) == dataset.names()
@@ -61,12 +67,29 @@ def check_epoch(batches, dataset):
 
 
 @both_loaders
-@pytest.mark.parametrize(("workers", "start"), [(0, None), (3, "fork")])
-def test_an_epoch_gives_every_image_once(pets, loader, workers, start):
+@pytest.mark.parametrize("workers", [0, 3])
+def test_an_epoch_gives_every_image_once(vault, loader, workers):
+    pets = fill(vault.dataset("pets"))
     examples = loader(pets, target=NAME)
     assert len(examples) == len(NAMES)
     assert pets.info(NAMES[0]).kind == "cores"
-    check_epoch(DataLoader(examples, 4, num_workers=workers, multiprocessing_context=start), pets)
+    check_epoch(DataLoader(examples, 4, num_workers=workers), pets)
+
+
+def test_a_spawned_worker_reads_a_remote_vault(pets, serve):
+    served = serve(corevault.Vault(pets._backend))
+    with served.connect(served.new_token("read")) as remote:
+        stream, indexed = (
+            Stream(remote.dataset("pets"), target=NAME),
+            Indexed(remote.dataset("pets"), target=NAME),
+        )
+        indexed.stream = stream  # spawning is slow, so one worker serves both
+        loader = DataLoader(
+            indexed, 40, num_workers=1, multiprocessing_context="spawn", collate_fn=with_stream
+        )
+        [(by_index, streamed)] = loader
+    check_epoch([by_index], pets)
+    check_epoch([streamed], pets)
 
 
 def test_the_seed_and_the_epoch_fix_the_order(pets):
@@ -106,20 +129,21 @@ def test_the_batch_size_makes_the_length_exact(pets):
 
 
 @both_loaders
-def test_an_epoch_sees_one_snapshot(empty, loader):
-    before = {sample.name: sample for sample in fill(empty).scan()}
-    examples = loader(empty, target=lambda sample: (sample.name, sample.label))
-    empty.put("train/ant/new.png", photo(99), "ant")
-    empty.put(NAMES[1], photo(98), overwrite=True)
-    empty.relabel(NAMES[2], "other")
-    empty.delete(NAMES[3])
-    corevault.connect(empty._backend.location).compact()
+def test_an_epoch_sees_one_snapshot(vault, loader):
+    pets = vault.dataset("pets")
+    before = {sample.name: sample for sample in fill(pets).scan()}
+    examples = loader(pets, target=lambda sample: (sample.name, sample.label))
+    pets.put("train/ant/new.png", photo(99), "ant")
+    pets.put(NAMES[1], photo(98), overwrite=True)
+    pets.relabel(NAMES[2], "other")
+    pets.delete(NAMES[3])
+    vault.compact()
     found = {name: (image, label) for image, (name, label) in examples}
     assert found.keys() == before.keys()
     for name, (image, label) in found.items():
         assert np.array_equal(image.permute(1, 2, 0), before[name].pixels)
         assert label == before[name].label
-    assert sorted(names(loader(empty, target=NAME, snapshot=examples.snapshot))) == sorted(NAMES)
+    assert sorted(names(loader(pets, target=NAME, snapshot=examples.snapshot))) == sorted(NAMES)
 
 
 def test_an_erased_snapshot_fails_clearly_and_the_next_epoch_works(make_vault):
@@ -302,8 +326,8 @@ def segmented(make_vault):
 
 
 @both_loaders
-def test_masks_arrive_as_class_numbers(segmented, loader):
-    images, masks = segmented
+def test_masks_arrive_as_class_numbers(vault, loader):
+    images, masks = vault.dataset("images"), vault.dataset("masks")
     expected = {"a.1": regions(21), "b": regions(1000, np.uint16), "c": regions(2), "d": regions(3)}
     images.put_many((f"x/{stem}.jpg", photo(seed)) for seed, stem in enumerate(expected))
     masks.put("x/a.1.png", palette_file(expected["a.1"]))
@@ -405,3 +429,20 @@ def test_indexed_takes_any_indices(pets):
     assert names(indexed.__getitems__([2, 0] * 501)) == [indexed.names[2], indexed.names[0]] * 501
     with pytest.raises(IndexError):
         indexed[37]
+
+
+def test_reading_writes_no_file(pets, tmp_path):
+    opened, watching = [], True
+
+    def watch(event, arguments):
+        if watching and event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            opened.append(arguments[0])
+
+    loaders = Stream(pets), Indexed(pets)
+    sys.addaudithook(watch)
+    try:
+        assert [len(list(loader)) for loader in loaders] == [len(NAMES)] * 2
+        (tmp_path / "control").touch()
+    finally:
+        watching = False
+    assert list(map(str, opened)) == [str(tmp_path / "control")]

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -118,8 +118,8 @@ class Examples:
         def decode(work: tuple[list[Stored], list[Stored]]) -> Iterable[tuple[Stored, Pixels, Pixels | None]]:
             batch, masks = work
             orientation = self._orientation or "upright"
-            indices = records.to_pixels(masks, "index", orientation) or [None] * len(batch)
-            return zip(batch, records.to_pixels(batch, "rgb", orientation), indices, strict=True)
+            indices = records.to_pixels(masks, "index", orientation)
+            return zip_longest(batch, records.to_pixels(batch, "rgb", orientation), indices)
 
         def size(batch: list[Stored]) -> int:
             return sum(map(records.decoded_size, batch))

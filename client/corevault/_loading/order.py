@@ -130,4 +130,5 @@ def deliver(slices: Slices, order: Counts, read: Callable[[list[Slice]], Iterabl
 
 def _within(counts: Counts) -> Counts:
     """0 up to each count, one after another."""
-    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    numbers: Counts = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return numbers

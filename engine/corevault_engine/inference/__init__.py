@@ -1,1 +1,1 @@
-"""Image classifiers. Importing a module here loads torch, or raises MissingExtra."""
+"""Image classifiers. Every module but `predictions` and `lines` loads torch, or raises MissingExtra."""

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from corevault_engine import records
 from corevault_engine.images.items import Pixels
 from corevault_engine.inference.classifier import Classifier
-from corevault_engine.inference.classifier import Prediction as Ranked
 from corevault_engine.inference.predictions import ClassScore, Prediction
 from corevault_engine.parallel import ordered_map
 from corevault_engine.results import ImageInfo, Stored
@@ -24,10 +23,10 @@ def classify(
             waiting.append(info)
             yield pixels
 
-    def predictions(ranked: Iterable[list[Ranked]]) -> Iterator[Prediction]:
+    def predictions(ranked: Iterable[list[ClassScore]]) -> Iterator[Prediction]:
         for classes in ranked:
             info = waiting.popleft()
-            yield Prediction(info.name, info.label, [ClassScore(**vars(found)) for found in classes])
+            yield Prediction(info.name, info.label, classes)
 
     images = decoded()
     if defence is not None:

@@ -1,8 +1,9 @@
 """Run a model over a stream of images."""
 
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
@@ -11,19 +12,13 @@ from PIL import Image
 
 from corevault_engine import parallel
 from corevault_engine.errors import BadInput, InvalidArgument, needs_extra
+from corevault_engine.inference.predictions import BATCH_SIZE, TOP, ClassScore
 from corevault_engine.inference.preprocessing import Config, Preprocess
 
 with needs_extra("torch", "Running a model"):
     import torch
 
 BATCH_BYTES = 16 << 20  # of input; a CNN's activations take some tens of times as much
-
-
-@dataclass(frozen=True)
-class Prediction:
-    index: int
-    name: str  # the index, as text, where the model names no classes
-    score: float  # a probability
 
 
 @dataclass(frozen=True)
@@ -36,10 +31,12 @@ class Classifier:
     dtype: torch.dtype = torch.float32
     min_batch: int = 1  # an exported program takes only the batch sizes that it was exported for
     max_batch: int | None = None
+    # Callers take turns, so that memory holds the activations of one batch.
+    _turn: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False, compare=False)
 
     def classify(
-        self, images: Iterable[NDArray[np.uint8]], *, top: int = 5, batch_size: int = 32
-    ) -> Iterator[list[Prediction]]:
+        self, images: Iterable[NDArray[np.uint8]], *, top: int = TOP, batch_size: int = BATCH_SIZE
+    ) -> Iterator[list[ClassScore]]:
         """The `top` classes of each HW3 uint8 image, best first, in the images' order.
 
         The next batch is read, and preprocessed on threads, while the model runs.
@@ -67,13 +64,13 @@ class Classifier:
             )
         return self.preprocess(Image.fromarray(array))
 
-    def _rank(self, inputs: list[torch.Tensor], top: int) -> list[list[Prediction]]:
+    def _rank(self, inputs: list[torch.Tensor], top: int) -> list[list[ClassScore]]:
         padding = inputs[-1:] * (self.min_batch - len(inputs))
         scores = self._scores(torch.stack(inputs + padding))[: len(inputs)]
         best = scores.topk(min(top, scores.shape[1]))
         return [
             [
-                Prediction(index, self.classes[index] if self.classes else str(index), score)
+                ClassScore(index, self.classes[index] if self.classes else str(index), score)
                 for index, score in zip(indices, values, strict=True)
             ]
             for indices, values in zip(best.indices.tolist(), best.values.tolist(), strict=True)
@@ -81,7 +78,7 @@ class Classifier:
 
     def _scores(self, batch: torch.Tensor) -> torch.Tensor:
         try:
-            with torch.no_grad(), _evaluating(self.module):
+            with self._turn, torch.no_grad(), _evaluating(self.module):
                 output = self.module(batch.to(self.device, self.dtype))
         except (RuntimeError, AssertionError, TypeError, ValueError) as error:
             raise InvalidArgument(
