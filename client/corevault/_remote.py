@@ -58,6 +58,8 @@ class RemoteBackend:
             )
             yield from batch.unreadable
             yield from _results(result)
+            if batch.failure:
+                raise batch.failure
 
     def relabel(self, dataset: str, name: str, label: Label) -> WriteResult:
         return self.http.call(WriteResult, "PATCH", _image(dataset, name), json={"label": label})
@@ -92,7 +94,10 @@ class RemoteBackend:
         return self.http.call(Plan, "GET", dataset_path(selection.dataset, "plan"), query=_choice(selection))
 
     def fetch(self, selection: Selection, names: Sequence[str]) -> list[Stored]:
-        return list(self._records(selection, lambda done: {"names": names[done:]}))
+        groups = batches(names, lambda _: 0, 1, wire.MAX_LISTED)
+        return [
+            stored for group in groups for stored in self._records(selection, partial(_names_after, group))
+        ]
 
     def stream(self, selection: Selection, slices: Iterable[Slice]) -> Iterator[Stored]:
         for group in batches(slices, lambda _: 0, 1, SLICES_PER_REQUEST):
@@ -184,6 +189,10 @@ def _choice(selection: Selection) -> dict[str, Any]:
 def _results(batch: wire.BatchResult) -> Iterator[WriteResult | Refusal]:
     yield from batch.written
     yield from (Refusal(refused.name, refused.problem.error()) for refused in batch.refused)
+
+
+def _names_after(names: Sequence[str], done: int) -> dict[str, Any]:
+    return {"names": names[done:]}
 
 
 def _slices_after(slices: Sequence[Slice], done: int) -> dict[str, Any]:

@@ -35,6 +35,7 @@ class Batch:
         self._taken, self._items = [first], items
         self._closes_at = time.monotonic() + MAX_SECONDS
         self.unreadable: list[Refusal] = []
+        self.failure: Exception | None = None  # of `items` itself, which ends the batch
 
     def body(self) -> Iterator[bytes]:
         return map(b"".join, batches(self._pieces(), len, CHUNK_BYTES, MAX_ITEMS))
@@ -53,4 +54,10 @@ class Batch:
                 held += len(line) + (0 if isinstance(item.source, Path) else len(data))
             has_room = len(self._taken) < MAX_ITEMS and sent < MAX_BYTES and held < MAX_HELD_BYTES
             if item is self._taken[-1] and has_room and time.monotonic() < self._closes_at:
-                self._taken += islice(self._items, 1)
+                self._take_one()
+
+    def _take_one(self) -> None:
+        try:
+            self._taken += islice(self._items, 0 if self.failure else 1)
+        except Exception as error:  # inside httpx, a download's error would pass for this upload's
+            self.failure = error

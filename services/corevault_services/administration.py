@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from corevault_engine.access import SCOPES, NewToken, Scope, TokenInfo
@@ -14,6 +14,7 @@ from corevault_engine.vault import compaction, health, reading
 from corevault_engine.vault.status import status
 from corevault_services.callers import Caller, on_vault
 from corevault_services.problems import documented
+from corevault_services.strict import Strict
 
 router = APIRouter(tags=["vault"])
 Admin = Annotated[Caller, on_vault("admin")]
@@ -21,13 +22,17 @@ Admin = Annotated[Caller, on_vault("admin")]
 _SEES_DATASETS: tuple[Scope, ...] = ("read", "infer", "delete")
 
 
-class TokenRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)  # a misspelt limit must not give a wider token
+class TokenRequest(Strict):
+    model_config = ConfigDict(strict=True)
 
     scopes: list[Scope] = Field(min_length=1)
     datasets: list[str] = Field([], description="Empty: all of them.")
     expires_in: float | None = Field(None, gt=0, le=tokens.MAX_LIFE_SECONDS, description="In seconds.")
     name: str = Field("", max_length=tokens.MAX_NAME_LENGTH)
+
+
+class CompactQuery(Strict):
+    now: bool = False
 
 
 class Identity(BaseModel):
@@ -56,7 +61,7 @@ def get_status(caller: Annotated[Caller, on_vault("read", "audit", limited=True)
     return caller.service.redact.status(replace(found, datasets=datasets))
 
 
-@router.post("/v1/tokens", status_code=201, responses=documented(413))
+@router.post("/v1/tokens", status_code=201)
 def create_token(caller: Admin, asked: TokenRequest) -> NewToken:
     """Scope: admin."""
     with caller.vault.catalog.writing() as connection:
@@ -91,7 +96,7 @@ def repair(caller: Admin, quick: bool = False) -> HealthReport:
 
 
 @router.post("/v1/compact", responses=documented(409))
-def compact(caller: Admin, now: bool = False) -> CompactReport:
+def compact(caller: Admin, query: Annotated[CompactQuery, Query()]) -> CompactReport:
     """Scope: admin."""
-    report = compaction.compact(caller.vault, now=now)
+    report = compaction.compact(caller.vault, now=query.now)
     return replace(report, left_behind=list(map(caller.service.redact.text, report.left_behind)))

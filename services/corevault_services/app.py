@@ -3,12 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 import anyio.to_thread
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from pydantic import TypeAdapter
 
 from corevault_engine import wire
+from corevault_engine.errors import Unavailable
 from corevault_engine.vault.opened import OpenVault
 from corevault_services import administration, probes, problems
 from corevault_services.audit import routes as audit
@@ -23,8 +25,11 @@ ROUTERS = {
     "ingest": [ingest.router],
     "reconstruction": [reconstruction.router, classify.router],
     "audit": [audit.router],
-    "console": [console.router],
 }
+
+
+class Misdirected(Unavailable):
+    http_status = 421
 
 
 def build_app(vault: OpenVault, options: Options) -> FastAPI:
@@ -50,8 +55,21 @@ def build_app(vault: OpenVault, options: Options) -> FastAPI:
     app.add_middleware(Gate, service=service, metrics=metrics)
     problems.install(app, service)
     app.include_router(probes.router(service, metrics))
-    chosen = [router for name, routers in ROUTERS.items() if name in options.services for router in routers]
-    for router in (administration.router, *chosen):
-        app.include_router(router, responses=problems.documented(401, 403, 404, 422, 429, 503))
+    failures = problems.documented(401, 403, 404, 408, 413, 422, 429, 503)
+    app.include_router(administration.router, responses=failures)
+    # Every process has every route, so that its schema is right for a whole cluster.
+    for name, routers in ROUTERS.items():
+        refusals = [] if name in options.services else [_refusal(name)]
+        for router in routers:
+            app.include_router(router, dependencies=refusals, responses=failures | problems.documented(421))
+    if "console" in options.services:
+        app.include_router(console.router)
     app.openapi()["components"]["schemas"].setdefault("Problem", TypeAdapter(wire.Problem).json_schema())
     return app
+
+
+def _refusal(service: str) -> Any:
+    async def refuse() -> None:
+        raise Misdirected(f"This process does not run the {service} service. Ask one that does.")
+
+    return Depends(refuse)

@@ -1,6 +1,7 @@
 """What one process's routes share. All that lasts is in the catalog and the stores."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -24,6 +25,8 @@ class Options:
     access_log: Path | None = None
     max_requests: int = 256
     max_upload_bytes: int = 2 * MAX_FILE_BYTES  # of all the files that are arriving at one time
+    max_download_bytes: int = MAX_FILE_BYTES  # of the large files and pixels that are being made or sent
+    max_large_batches: int = 16  # each holds some packs' worth of files
 
 
 class Service:
@@ -31,10 +34,13 @@ class Service:
         self.vault, self.options = vault, options
         self.models = tuple(options.models)
         self.writer = GroupWriter(vault)
-        self.access_log = AccessLog(options.access_log)
-        self.redact = Redactor(vault)
+        access_log = options.access_log and options.access_log.absolute()
+        self.access_log = AccessLog(access_log)
+        self.redact = Redactor(vault, access_log)
         self.requests = Allowance(options.max_requests)
         self.upload_bytes = Allowance(options.max_upload_bytes)
+        self.download_bytes = Allowance(options.max_download_bytes)
+        self.large_batches = Allowance(options.max_large_batches)
 
 
 async def _service(request: Request) -> Service:
@@ -42,4 +48,10 @@ async def _service(request: Request) -> Service:
     return service
 
 
+async def _held() -> AsyncIterator[ExitStack]:
+    with ExitStack() as held:
+        yield held
+
+
 ThisService = Annotated[Service, Depends(_service)]
+Held = Annotated[ExitStack, Depends(_held)]  # closed once the response has been sent

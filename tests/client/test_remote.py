@@ -1,5 +1,8 @@
 """The remote SDK over a connection that breaks."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
 
@@ -76,3 +79,58 @@ def test_no_service_and_no_token(serve, monkeypatch):
             vault.datasets()
         with pytest.raises(corevault.InvalidArgument, match="folder, not its URL"):
             vault.rotate_key()
+
+
+@pytest.mark.parametrize("failure", [httpx.ConnectError("theirs"), httpx.ReadTimeout("theirs"), KeyError()])
+def test_the_error_of_a_callers_iterator_is_not_taken_for_a_broken_connection(serve, failure):
+    def downloads():
+        yield from (("a", b"one"), ("b", b"two"))
+        raise failure
+
+    with serve().connect() as vault:
+        files = vault.dataset("files")
+        with pytest.raises(type(failure)) as raised:
+            files.put_many(downloads())
+        assert raised.value is failure
+        assert [info.name for info in files.infos(attachments=True)] == ["a", "b"]
+
+
+@pytest.mark.parametrize("cuts", [[], [0]])
+@pytest.mark.parametrize("contents", [(b"two", b"three", b"two"), (b"one", b"two")])
+def test_the_last_file_under_a_name_wins_in_a_batch_and_in_its_retry(serve, line, cuts, contents):
+    with serve().connect() as vault:
+        files = vault.dataset("files")
+        files.put("a", b"one")
+        line.cuts = list(cuts)
+        files.put_many((("a", content) for content in contents), overwrite=True)
+        assert files.download("a") == b"two"
+
+
+def test_a_batch_that_is_refused_while_it_is_sent(serve):
+    served = serve(max_requests=1)
+
+    def files(halfway=lambda: None):
+        for number in range(24):
+            if number == 12:
+                halfway()
+            yield str(number), bytes([number]) * (1 << 20)
+
+    for token, error in (("cv_no", corevault.Unauthorized), (served.new_token("read"), corevault.Forbidden)):
+        with served.connect(token) as vault, pytest.raises(error):
+            vault.dataset("files").put_many(files())
+    began, release = threading.Event(), threading.Event()
+    with served.connect() as vault, served.connect() as rival, ThreadPoolExecutor(1) as pool:
+        # Its request takes the only place, so the next gets 429.
+        pool.submit(rival.dataset("rival").put_many, files(lambda: (began.set(), release.wait(60))))
+        assert began.wait(60)
+        assert vault.dataset("files").put_many(files(release.set)).attachments == 24
+    assert 'status="429"' in httpx.get(f"{served.url}/metrics").text
+    assert [dataset.attachments for dataset in served.embedded.datasets()] == [24, 24]
+
+
+def test_more_names_are_fetched_than_one_request_takes(serve):
+    served = serve()
+    served.embedded.dataset("files").put_many([("a", b"one"), ("b", b"two")])
+    with served.connect() as vault:
+        found = vault._backend.fetch(Selection("files", attachments=True), ["a", "b"] * 512)
+    assert [stored.record for stored in found] == [b"one", b"two"] * 512

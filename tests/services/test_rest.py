@@ -7,6 +7,7 @@ import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -15,7 +16,7 @@ import pytest
 
 import corevault
 from corevault_engine import wire
-from corevault_engine.vault import committing
+from corevault_engine.vault import committing, reading
 from tests.samples import decoded, encoded, photo, psnr
 
 IMAGES, PNG = "/v1/datasets/pets/images", encoded(photo())
@@ -43,11 +44,15 @@ def begin(served, line, length):
     return connection
 
 
-def wait_for_metric(served, line):
+def wait_until(condition):
     deadline = time.monotonic() + 60
-    while line not in httpx.get(f"{served.url}/metrics").text:
+    while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def wait_for_metric(served, line):
+    wait_until(lambda: line in httpx.get(f"{served.url}/metrics").text)
 
 
 def test_a_download_by_accept(served):
@@ -224,7 +229,7 @@ def test_readiness_follows_the_quorum_and_errors_keep_the_stores_places(serve, t
     shutil.rmtree(stores[1])
     reader = serve(writer.embedded, services=["reconstruction"])
     assert [httpx.get(f"{served.url}/readyz").status_code for served in (reader, writer)] == [200, 503]
-    assert reader.request("PUT", f"{IMAGES}/b.png", content=PNG).status_code == 405
+    assert reader.request("PUT", f"{IMAGES}/b.png", content=PNG).status_code == 421
 
     shutil.rmtree(stores[2])
     failed = writer.request("GET", f"{IMAGES}/a.png")
@@ -243,3 +248,96 @@ def test_readiness_follows_the_quorum_and_errors_keep_the_stores_places(serve, t
         assert str(tmp_path) not in answer.text
     with writer.connect() as vault, pytest.raises(corevault.Unavailable, match="Only 2 of 5"):
         vault.dataset("pets").get("a.png")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "request_"),
+    [
+        ("DELETE", "/v1/datasets/pets?all=true&prefix=dogs/", {}),
+        ("DELETE", f"{IMAGES}/a?.txt", {}),
+        ("PATCH", f"{IMAGES}/a?dry_run=true", {"json": {"label": "dog"}}),
+        ("POST", "/v1/datasets/pets/deletions?dry_run=true", {"json": {"names": ["a"]}}),
+        ("PUT", f"{IMAGES}/a?overwrite=true", {"content": b"x", "headers": {"Content-Range": "bytes 3-3/4"}}),
+        ("PUT", f"{IMAGES}/a?overwrite=true", {"content": b"x", "headers": {"Content-Encoding": "gzip"}}),
+        ("PUT", f"{IMAGES}/a?overwrite=true", {"content": b"x", "headers": {"If-None-Match": "*"}}),
+        (
+            "PUT",
+            f"{IMAGES}/a?overwrite=true&label=dog",
+            {"content": frame("a", b"x"), "headers": {"Content-Type": wire.UPLOADS}},
+        ),
+    ],
+)
+def test_a_write_is_refused_if_part_of_it_would_be_ignored(served, method, path, request_):
+    before = served.embedded.dataset("pets").put("a", b"text").info
+    assert served.request(method, path, **request_).status_code == 422
+    assert served.embedded.dataset("pets").info("a") == before
+
+
+def test_the_access_log_has_all_that_a_broken_batch_stored(serve, tmp_path):
+    served = serve(access_log=tmp_path / "access.log")
+    pets = served.embedded.dataset("pets")
+
+    def body():
+        yield frame("first", bytes(8 << 20))
+        yield frame("second", bytes(32 << 20)) + frame("cut", bytes(4 << 20))[:-1]
+        wait_until(lambda: "first" in pets)
+
+    assert served.request("POST", IMAGES, content=body()).status_code == 422
+    logged = [json.loads(line)["name"] for line in (tmp_path / "access.log").read_text().splitlines()]
+    assert logged == [info.name for info in pets.infos(attachments=True)] != []
+
+
+def test_a_service_that_runs_alone_describes_every_route_and_names_those_it_lacks(serve):
+    whole = serve()
+    whole.embedded.dataset("pets").put("a", b"text")
+    alone = serve(whole.embedded, services=["audit"])
+    assert alone.request("GET", "/openapi.json").json() == whole.request("GET", "/openapi.json").json()
+    with alone.connect() as vault, pytest.raises(corevault.Unavailable, match="reconstruction service"):
+        assert "a" in vault.dataset("pets")
+
+
+def test_large_downloads_take_turns_until_they_are_read(serve, monkeypatch):
+    monkeypatch.setattr("corevault_services.reconstruction.routes.WAIT_SECONDS", 0.1)
+    served, flat = serve(max_download_bytes=40 << 20), np.zeros((6000, 6000), np.uint8)
+    served.embedded.dataset("pets").put("flat.png", flat)
+
+    def get(accept):
+        return served.request("GET", f"{IMAGES}/flat.png", headers={"Accept": accept})
+
+    headers = {"Authorization": f"Bearer {served.token}", "Accept": wire.NPY}
+    with ExitStack() as stalled:
+        for _ in range(2):
+            unread = httpx.stream("GET", f"{served.url}{IMAGES}/flat.png", headers=headers, timeout=60)
+            assert stalled.enter_context(unread).status_code == 200
+        assert (get(wire.NPY).status_code, get("*/*").status_code) == (429, 200)
+    wait_for_metric(served, "corevault_active_requests 1.0")
+    assert np.array_equal(np.load(io.BytesIO(get(wire.NPY).content)), flat)
+
+
+def test_large_batches_take_turns(serve, monkeypatch):
+    monkeypatch.setattr("corevault_services.ingest.bodies.WAIT_SECONDS", 0.1)
+    served, large = serve(max_large_batches=1), frame("large", bytes(40 << 20))
+    with begin(served, f"POST {IMAGES}", len(large)) as connection:
+        connection.sendall(large[:-1])  # more than sockets buffer, so the service has read most of it
+        assert served.request("POST", IMAGES, content=large).status_code == 429
+        assert served.request("POST", IMAGES, content=frame("small", b"x")).status_code == 200
+    wait_for_metric(served, "corevault_active_requests 1.0")
+    assert served.request("POST", IMAGES, content=large).status_code == 200
+
+
+def test_large_records_are_fetched_a_few_at_a_time(served, monkeypatch):
+    served.embedded.dataset("pets").put_many((name, bytes(9 << 20)) for name in "abc")
+    fetch, groups = reading.fetch, []
+    monkeypatch.setattr(reading, "fetch", lambda *asked: groups.append(asked[-1]) or fetch(*asked))
+    wanted = {"names": list("abc"), "attachments": True}
+    assert len(served.request("POST", "/v1/datasets/pets/records", json=wanted).content) > 27 << 20
+    assert groups == [["a", "b"], ["c"]]
+
+
+def test_nothing_is_read_past_a_broken_access_log_whose_place_stays_private(serve, tmp_path):
+    served = serve(access_log=tmp_path / "access.log")
+    served.embedded.dataset("pets").put("a", b"text")
+    (tmp_path / "access.log").unlink()
+    (tmp_path / "access.log").mkdir()
+    answer = served.request("GET", f"{IMAGES}/a")
+    assert (answer.status_code, str(tmp_path) in answer.text) == (503, False)

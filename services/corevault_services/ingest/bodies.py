@@ -1,5 +1,6 @@
 """Request bodies as items to store. A body is read only as fast as it is used."""
 
+import io
 from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import IO
@@ -15,7 +16,7 @@ from corevault_engine.images.label_files import is_label_file
 from corevault_engine.images.names import clean_name
 from corevault_engine.images.sources import check_size
 from corevault_engine.limits import MAX_NAME_BYTES
-from corevault_services.allowance import Allowance
+from corevault_services.allowance import SMALL_BYTES, WAIT_SECONDS, Allowance
 
 _PULL_BYTES = 1 << 20
 _NPY_HEADER_BYTES = 4096
@@ -37,11 +38,21 @@ def chunks(request: Request) -> Iterator[bytes]:
 
 def whole(request: Request, allowance: Allowance, held: ExitStack) -> bytes:
     """The body, counted against `allowance` as it arrives, until `held` is closed."""
-    parts = []
+    body = io.BytesIO()
     for chunk in chunks(request):
         held.enter_context(allowance.using(len(chunk)))
-        parts.append(chunk)
-    return b"".join(parts)
+        body.write(chunk)
+    return body.getvalue()
+
+
+def in_turn(request: Request, places: Allowance, held: ExitStack) -> Iterator[bytes]:
+    """The chunks. Once the body proves large, it waits for a place, and keeps that until `held` is closed."""
+    size = 0
+    for chunk in chunks(request):
+        if size <= SMALL_BYTES < size + len(chunk):
+            held.enter_context(places.using(1, WAIT_SECONDS))
+        size += len(chunk)
+        yield chunk
 
 
 def uploads(body: IO[bytes], allowance: Allowance) -> Iterator[Item | Refusal]:

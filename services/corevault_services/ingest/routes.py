@@ -2,13 +2,12 @@
 
 import io
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field, Json, StrictInt, StrictStr
+from pydantic import Field, Json, StrictInt, StrictStr
 
 from corevault_engine import wire
 from corevault_engine.descriptions import clean_label
@@ -21,10 +20,12 @@ from corevault_engine.vault import ingest
 from corevault_engine.vault.changes import Delete, Permit, Put, Relabel
 from corevault_services.allowance import Allowance
 from corevault_services.callers import Caller, on_dataset
-from corevault_services.ingest import bodies
+from corevault_services.ingest import batches, bodies
 from corevault_services.problems import documented
+from corevault_services.state import Held
+from corevault_services.strict import Strict
 
-router = APIRouter(prefix="/v1/datasets/{dataset}", tags=["ingest"], responses=documented(408, 409, 413, 507))
+router = APIRouter(prefix="/v1/datasets/{dataset}", tags=["ingest"], responses=documented(409, 507))
 
 Writer = Annotated[Caller, on_dataset("write")]
 Deleter = Annotated[Caller, on_dataset("delete")]
@@ -34,13 +35,11 @@ RequestKey = Annotated[
         alias="Idempotency-Key", max_length=200, description="For a day, a repeat under it changes nothing."
     ),
 ]
+NoQuery = Annotated[Strict, Query()]
 
+_UNSUPPORTED_HEADERS = ("If-Match", "If-Unmodified-Since", "Content-Range", "Content-Encoding")
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 _ACTIONS = {"stored": "write", "skipped": "write", "relabelled": "relabel", "deleted": "delete"}
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt `exact` must not lose pixels in silence
 
 
 class BatchQuery(Strict):
@@ -68,6 +67,10 @@ class NewLabel(Strict):
     label: StrictStr | StrictInt | None
 
 
+class Everything(Strict):
+    all: bool
+
+
 class Names(Strict):
     names: list[str] = Field(max_length=wire.MAX_LISTED)
 
@@ -89,50 +92,51 @@ def put_image(
     query: Annotated[PutQuery, Query()],
     request: Request,
     response: Response,
+    held: Held,
     key: RequestKey = "",
 ) -> WriteResult:
     """Store the body, which is a file. It is durable when this answers. Scope: write."""
     name, options, permit = clean_name(name), query.options(caller), _permit(caller, request, key)
-    with ExitStack() as held:
-        body = bodies.whole(request, caller.service.upload_bytes, held)
-        media_type = request.headers.get("content-type", "").partition(";")[0]
-        if media_type == wire.UPLOADS:
-            item = replace(_only_upload(body), name=name)
-        elif media_type == "multipart/form-data":
-            raise BadInput("Send the file itself as the body, as `curl -T` does, and not a form.")
-        else:
-            item = Item(
-                name,
-                wire.from_npy(body) if media_type == wire.NPY else body,
-                query.label,
-                query.metadata or {},
-            )
-        result = _told(caller, caller.service.writer.write(Put(caller.dataset, item, options, permit)))
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == "multipart/form-data":
+        raise BadInput("Send the file itself as the body, as `curl -T` does, and not a form.")
+    if media_type == wire.UPLOADS and (query.label is not None or query.metadata):
+        raise InvalidArgument("With this Content-Type, the label and metadata go in the body's first line.")
+    if options.overwrite and "if-none-match" in request.headers:
+        raise InvalidArgument("A write cannot take If-None-Match. To replace nothing, leave out `overwrite`.")
+    body = bodies.whole(request, caller.service.upload_bytes, held)
+    if media_type == wire.UPLOADS:
+        item = replace(_only_upload(body), name=name)
+    else:
+        source = wire.from_npy(body) if media_type == wire.NPY else body
+        item = Item(name, source, query.label, query.metadata or {})
+    result = _told(caller, caller.service.writer.write(Put(caller.dataset, item, options, permit)))
     response.status_code = 201 if result.outcome == "stored" else 200
     return result
 
 
 @router.post("/images", openapi_extra={"requestBody": {"content": {wire.UPLOADS: _BYTES}}})
 def put_images(
-    caller: Writer, query: Annotated[BatchQuery, Query()], request: Request, key: RequestKey = ""
+    caller: Writer, query: Annotated[BatchQuery, Query()], request: Request, held: Held, key: RequestKey = ""
 ) -> wire.BatchResult:
     """Store a stream of files, each after a line such as `{"name": "a.png", "size": 1234}`. Scope: write."""
     options, permit, unreadable = query.options(caller), _permit(caller, request, key), []
 
     def items() -> Iterator[Item]:
-        for found in bodies.uploads(wire.as_file(bodies.chunks(request)), caller.service.upload_bytes):
+        body = wire.as_file(bodies.in_turn(request, caller.service.large_batches, held))
+        for found in bodies.uploads(body, caller.service.upload_bytes):
             if isinstance(found, Item):
                 yield found
             else:
                 unreadable.append(_refused(caller, found))
 
-    batch = _batch(caller, ingest.put_many(caller.vault, caller.dataset, items(), options, permit))
+    batch = _batch(caller, batches.store(caller, items(), options, permit))
     return wire.BatchResult(batch.written, unreadable + batch.refused)
 
 
 @router.patch("/images/{name:path}")
 def relabel_image(
-    caller: Deleter, name: str, new: NewLabel, request: Request, key: RequestKey = ""
+    caller: Deleter, name: str, new: NewLabel, _: NoQuery, request: Request, key: RequestKey = ""
 ) -> WriteResult:
     """Scope: delete."""
     change = Relabel(caller.dataset, clean_name(name), clean_label(new.label), _permit(caller, request, key))
@@ -140,14 +144,18 @@ def relabel_image(
 
 
 @router.delete("/images/{name:path}")
-def delete_image(caller: Deleter, name: str, request: Request, key: RequestKey = "") -> WriteResult:
+def delete_image(
+    caller: Deleter, name: str, _: NoQuery, request: Request, key: RequestKey = ""
+) -> WriteResult:
     """Scope: delete."""
     change = Delete(caller.dataset, clean_name(name), _permit(caller, request, key))
     return _told(caller, caller.service.writer.write(change))
 
 
 @router.post("/deletions")
-def delete_images(caller: Deleter, body: Names, request: Request, key: RequestKey = "") -> wire.BatchResult:
+def delete_images(
+    caller: Deleter, body: Names, _: NoQuery, request: Request, key: RequestKey = ""
+) -> wire.BatchResult:
     """Scope: delete."""
     names = list(map(clean_name, body.names))
     return _batch(
@@ -157,21 +165,22 @@ def delete_images(caller: Deleter, body: Names, request: Request, key: RequestKe
 
 @router.delete("")
 def delete_dataset(
-    caller: Deleter, request: Request, everything: Annotated[bool, Query(alias="all")], key: RequestKey = ""
+    caller: Deleter, request: Request, query: Annotated[Everything, Query()], key: RequestKey = ""
 ) -> wire.Deleted:
     """Delete every image and attachment. It takes `all=true`. Scope: delete."""
-    if not everything:
+    if not query.all:
         raise InvalidArgument("To delete a whole dataset, add all=true.")
-    deleted = ingest.delete_all(caller.vault, caller.dataset, _permit(caller, request, key))
-    caller.log("delete", ["*"])
-    return wire.Deleted(deleted)
+    permit = _permit(caller, request, key)
+    caller.log("delete", ["*"])  # first, as it may fail half way
+    return wire.Deleted(ingest.delete_all(caller.vault, caller.dataset, permit))
 
 
 def _permit(caller: Caller, request: Request, key: str) -> Permit:
-    if "if-match" in request.headers or "if-unmodified-since" in request.headers:
-        raise InvalidArgument("Writes cannot be made conditional. Nothing is replaced without `overwrite`.")
+    for header in _UNSUPPORTED_HEADERS:
+        if header in request.headers:
+            raise InvalidArgument(f"A write cannot take {header}. Send it whole, plain and unconditional.")
     # The query is part of the request, so that the same key with `exact` is not taken for a repeat.
-    request_id = f"{caller.token.id}/{key}?{request.url.query}".encode() if key else b""
+    request_id = f"{caller.token.id}/{key}?".encode() + request.scope["query_string"] if key else b""
     return Permit(blind=not caller.token.has("read"), request=request_id, check=caller.confirm)
 
 

@@ -1,7 +1,10 @@
 """The forms in which one image can be downloaded, and the choice among them by `Accept`."""
 
+import math
 import re
 from collections.abc import Sequence
+
+import numpy as np
 
 from corevault_engine import records, wire
 from corevault_engine.images import pictures
@@ -37,6 +40,14 @@ def _quality(media_type: str, accept: str) -> float:
         weight = re.search(r";q=([01](\.\d*)?)", part)
         qualities[part.partition(";")[0]] = float(weight[1]) if weight else 1.0
     return next((qualities[name] for name in ranges if name in qualities), 0.0)
+
+
+def memory(info: ImageInfo, media_type: str, has_view: bool) -> int:
+    """The bytes of the record, and of its pixels if it has to be decoded."""
+    as_it_is = wire.CORES if info.kind == "cores" else file_type(info)
+    if info.kind == "attachment" or (media_type == as_it_is and not has_view):
+        return info.size
+    return info.size + math.prod(info.shape) * np.dtype(info.dtype).itemsize
 
 
 def render(stored: Stored, media_type: str, mode: str | None, orientation: str) -> bytes:

@@ -4,19 +4,23 @@ from collections.abc import Generator, Iterator
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from corevault_engine import previews, wire
+from corevault_engine.catalog import lookup
 from corevault_engine.errors import Error
 from corevault_engine.images.names import clean_name, clean_prefix
 from corevault_engine.parallel import batches
 from corevault_engine.results import ImageInfo, Stored
 from corevault_engine.selection import Plan, Selection, Slice
 from corevault_engine.vault import reading
+from corevault_services.allowance import SMALL_BYTES, WAIT_SECONDS
 from corevault_services.callers import Caller, on_dataset
 from corevault_services.problems import documented
 from corevault_services.reconstruction import representations
-from corevault_services.streaming import stream_response
+from corevault_services.state import Held
+from corevault_services.streaming import file_response, stream_response
+from corevault_services.strict import Strict as Strict
 
 router = APIRouter(prefix="/v1/datasets/{dataset}", tags=["reconstruction"], responses=documented(410))
 
@@ -24,12 +28,8 @@ Reader = Annotated[Caller, on_dataset("read")]
 Count = Annotated[int, Field(ge=0, le=1 << 53)]
 
 FRAME_BYTES, FRAME_IMAGES = 1 << 20, 1000
-NAMES_AT_ONCE = 64
+NAMES_AT_ONCE, BYTES_AT_ONCE = 64, 16 << 20
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class Choice(Strict):
@@ -85,6 +85,7 @@ def get_image(
     name: str,
     view: Annotated[View, Query()],
     request: Request,
+    held: Held,
     if_none_match: Annotated[str, Header()] = "",
 ) -> Response:
     """Cores as a PNG, and an exact file as its own bytes. By `Accept`: a PNG, a .npy array, the coded
@@ -106,6 +107,7 @@ def get_image(
         return response
     if media_type == representations.JSON:
         return Response(wire.dump(info), headers=headers, media_type=media_type)
+    _wait_for_room(caller, held, representations.memory(info, media_type, has_view or bool(view.fit)))
     [stored] = reading.fetch(caller.vault, selection, [name])
     media_type, headers = described(stored.info)  # it may have been replaced since
     if view.fit:
@@ -113,13 +115,17 @@ def get_image(
     else:
         body = representations.render(stored, media_type, view.mode, view.orientation)
     caller.log("read", [name])
-    return Response(body, headers=headers, media_type=media_type)
+    return file_response(body, headers, media_type)
 
 
 @router.get("/networks/{name:path}")
-def get_network(caller: Reader, name: str) -> list[wire.CoreShape]:
+def get_network(caller: Reader, name: str, held: Held) -> list[wire.CoreShape]:
     """The shapes of an image's cores. Scope: read."""
-    return previews.core_shapes(reading.fetch(caller.vault, Selection(caller.dataset), [clean_name(name)])[0])
+    name, selection = clean_name(name), Selection(caller.dataset)
+    _wait_for_room(
+        caller, held, representations.memory(reading.info(caller.vault, selection, name), wire.NPY, True)
+    )
+    return previews.core_shapes(reading.fetch(caller.vault, selection, [name])[0])
 
 
 @router.get("/labels")
@@ -137,14 +143,16 @@ def get_plan(caller: Reader, query: Annotated[Choice, Query()]) -> Plan:
 @router.post(
     "/records",
     response_class=Response,
-    responses={200: {"content": {wire.RECORDS: _BYTES}}, **documented(408, 413)},
+    responses={
+        200: {"content": {wire.RECORDS: _BYTES}},
+    },
 )
 def stream_records(caller: Reader, wanted: Wanted) -> Response:
     """The named images and then the slices, still coded, for the client to decode. Scope: read."""
     selection, names = wanted.selection(caller), list(map(clean_name, wanted.names))
 
     def found() -> Iterator[Stored]:
-        for group in batches(names, lambda _: 0, 1, NAMES_AT_ONCE):
+        for group in _groups(caller, selection, names):
             yield from reading.fetch(caller.vault, selection, group)
         yield from reading.stream(caller.vault, selection, map(Slice._make, wanted.slices))
 
@@ -160,3 +168,22 @@ def stream_records(caller: Reader, wanted: Wanted) -> Response:
             yield wire.dump(wire.Download(done=True)) + b"\n"
 
     return stream_response(frames(), wire.RECORDS)
+
+
+def _wait_for_room(caller: Caller, held: Held, size: int) -> None:
+    if size > SMALL_BYTES:
+        # At most half, so that one stalled client does not stop every other.
+        share = min(size, caller.service.options.max_download_bytes // 2)
+        held.enter_context(caller.service.download_bytes.using(share, WAIT_SECONDS))
+
+
+def _groups(caller: Caller, selection: Selection, names: list[str]) -> Iterator[list[str]]:
+    """The names, as many at a time as fit in memory together."""
+    sizes = {}
+    if len(names) > 1:
+        with caller.vault.catalog.reading() as connection:
+            sizes = {
+                entry.name: entry.length
+                for entry in (image.entry for image in lookup.by_names(connection, selection, names))
+            }
+    return batches(names, lambda name: sizes.get(name, 0), BYTES_AT_ONCE, NAMES_AT_ONCE)
