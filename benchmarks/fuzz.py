@@ -96,7 +96,7 @@ def shard(_):
 
 
 def codec(_):
-    """Numba's kernels give libFuzzer no coverage, so this mutates blindly. Set NUMBA_BOUNDSCHECK=1."""
+    """Numba's kernels give libFuzzer no coverage, so this mutates blindly."""
     from corevault_engine import codec
     from tests.samples import photo
 

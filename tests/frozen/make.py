@@ -52,7 +52,6 @@ def put_every_kind(data):
             ("deep.png", waves(6, 9, 11)[..., 0].astype(np.uint16) * 257),
             ("float.tif", waves(7, 9, 11)[..., 0].astype(np.float32) / 3),
             ("notes/é.json", b'{"an": "attachment"}'),
-            ("two-blocks.txt", b"0123456789" * 10_000),
             ("overwritten.txt", b"the first"),
             ("deleted.txt", b"gone"),
         ]
@@ -66,6 +65,8 @@ def freeze(root, privacy):
     with corevault.create(root / privacy, privacy=privacy) as vault:
         data = vault.dataset("frozen")
         put_every_kind(data)
+        if privacy != "half-open":  # its packs are like an encrypted vault's, and the archive stays small
+            data.put("two-blocks.txt", b"0123456789" * 10_000)
         data.delete("deleted.txt")
         vault.compact(now=True)
         data.relabel("grey.png", "relabelled")

@@ -98,7 +98,7 @@ def test_two_compactions_at_once_both_finish(vault, data):
 
 
 def test_a_relabelling_pack_goes_even_if_its_record_moves_later(vault, data, tmp_path, monkeypatch):
-    fill(vault, "a", "other", "gone")
+    fill(vault, "a", *"uvwxyz", "gone")
     fill(vault, "secret")
     data.put_many([(name, blob(name), "new") for name in ("a", "secret")], overwrite=True)
     data.delete("secret"), data.delete("gone")
