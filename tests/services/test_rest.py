@@ -70,7 +70,7 @@ def test_a_download_by_accept(served):
     assert np.array_equal(np.load(io.BytesIO(get(f"image/png;q=0.5, {wire.NPY}").content)), pixels)
     assert np.array_equal(corevault.codec.decode(get(wire.CORES).content), pixels)
     assert get("application/json").json()["label"] == "cat"
-    assert get("image/gif").status_code == 406
+    assert get("image/gif").status_code == get(wire.CORES, "a.png?orientation=stored").status_code == 406
 
     jpeg = encoded(photo(), "JPEG")
     served.request("PUT", f"{IMAGES}/b.jpg?exact=true", content=jpeg)

@@ -23,10 +23,10 @@ def file_type(info: ImageInfo) -> str:
 
 
 def choose(info: ImageInfo, accept: str, has_view: bool) -> str:
-    """`has_view`: a mode or an orientation was asked for, which an exact file's own bytes cannot give."""
+    """`has_view`: a mode or an orientation was asked for, which no stored bytes can give."""
     offered = [] if has_view and info.kind == "exact" else [file_type(info)]
     offered += {"cores": [wire.NPY, wire.CORES], "exact": [PNG, wire.NPY], "attachment": []}[info.kind]
-    offered.append(JSON)
+    offered = [media_type for media_type in (*offered, JSON) if not (has_view and media_type == wire.CORES)]
     best = max(offered, key=lambda media_type: _quality(media_type, accept or "*/*"))
     if not _quality(best, accept or "*/*"):
         raise NotAcceptable(f"{info.name!r} can be had as {', '.join(dict.fromkeys(offered))}.")
