@@ -3,8 +3,10 @@
 A photograph has to prove itself, on a sample of its 3×3 patches. In a photograph, a patch with any contrast
 holds many values, and they change gradually. In a mask, a patch on a border holds a few values far apart;
 and where classes are scattered pixel by pixel, neighbours are no closer than any other two pixels.
+Resizing, blurring or JPEG softens a mask's borders, but leaves plateaus of one colour between them.
 """
 
+import re
 from typing import NamedTuple
 
 import numba
@@ -14,6 +16,15 @@ from corevault_engine.images.items import Pixels
 
 _MIN_PATCHES, _MAX_PATCHES = 196, 1024
 _RICH = 6  # distinct values among a patch's nine; four regions meet at a corner, five hardly ever
+_ON_PLATEAU, _NEAR_PLATEAU = 1, 12  # distances from a flat patch's colour
+_MASK_NAME = re.compile(
+    r"""
+      (^|/) (mask|label|annotation|trimap|matte|depth|gt) s? /  # a folder
+    | [_.\ -] (masks|labels|annotations|gt) /                    # not with_mask/, a class of faces
+    | [_.-] (mask|label|labelids|seg|trimap|matte|depth|gt) \. \w+ $
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class _Survey(NamedTuple):
@@ -25,6 +36,14 @@ class _Survey(NamedTuple):
     close: int  # rich, yet much closer together than the image's pixels are
     straightness: float  # summed over rich patches: 1 for a slope, and about 0.6 on average for noise
     values: int  # about how many distinct ones were seen
+    plateaus: int  # colours of flat patches that few other patches come near
+    background: int  # patches on the largest plateau
+    filled: int  # patches on the others
+
+
+def is_named_as_mask(name: str) -> bool:
+    """Depth maps, mattes and dense masks with softened borders can be told by nothing else."""
+    return bool(_MASK_NAME.search(name))
 
 
 def is_photograph(pixels: Pixels) -> bool:
@@ -38,19 +57,23 @@ def is_photograph(pixels: Pixels) -> bool:
         return False
     if found.hard > 0.4 * found.rich or found.even > 0.3 * busy:
         return False
+    # A photograph may have a plain ground and clipped shadows, but no more plateaus than that.
+    if found.filled > (0.2 if found.plateaus < 4 else 0.03) * (found.patches - found.background):
+        return False
     # The margin is what chance may add to the straightness of noise.
     gradual = found.straightness > 0.62 * found.rich + 0.7 * found.rich**0.5
     return gradual or found.close >= 0.3 * busy
 
 
 @numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
+def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, int, int, int]:
     height, width, channels = pixels.shape
     places = (height - 2) * (width - 2)
     count = min(places, max(_MIN_PATCHES, min(_MAX_PATCHES, places // 9)))
     patch = np.empty(9, np.int64)
     seen = np.zeros(4093, np.bool_)
     centres, contrasts = np.empty(count, np.int64), np.empty(count, np.int64)
+    colours, is_flat = np.empty(count, np.int64), np.empty(count, np.bool_)
     flat = hard = even = rich = 0
     straightness = 0.0
     for number in range(count):
@@ -72,6 +95,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
                 new &= (other >= index) | (patch[other] != patch[index])
             distinct += new
             seen[np.uint32(patch[index]) % np.uint32(4093)] = True
+        colours[number], is_flat[number] = patch[4], distinct == 1
         if distinct == 1:
             flat += 1
             continue
@@ -89,6 +113,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
             straightness += (_distance(patch[3], patch[5]) + _distance(patch[1], patch[7])) / max(1, path)
             centres[rich], contrasts[rich] = centre, contrast
             rich += 1
+    plateaus, background, filled = _plateaus(colours, is_flat)
     return (
         count,
         flat,
@@ -98,7 +123,28 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int]:
         _close(centres[:rich], contrasts[:rich]),
         straightness,
         int(seen.sum()),
+        plateaus,
+        background,
+        filled,
     )
+
+
+@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
+    """How many there are, the patches on the largest, and those on the others."""
+    plateaus = largest = total = 0
+    taken = np.zeros(len(colours), np.bool_)
+    for colour in np.unique(colours[is_flat]):
+        on = near = 0
+        for index in range(len(colours)):
+            distance = _distance(colours[index], colour)
+            on += (distance <= _ON_PLATEAU) & ~taken[index]
+            near += distance <= _NEAR_PLATEAU
+        if on >= max(2, near / 2):  # a sky is flat too, but fades into its neighbours
+            plateaus, largest, total = plateaus + 1, max(largest, on), total + on
+            for index in range(len(colours)):
+                taken[index] |= _distance(colours[index], colour) <= _ON_PLATEAU
+    return plateaus, largest, total - largest
 
 
 @numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]

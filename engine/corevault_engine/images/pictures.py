@@ -12,7 +12,7 @@ from corevault_engine.images.exporting import export
 from corevault_engine.images.formats import png
 from corevault_engine.images.formats.sniffing import sniff
 from corevault_engine.images.items import Pixels
-from corevault_engine.images.masks import is_photograph
+from corevault_engine.images.masks import is_named_as_mask, is_photograph
 from corevault_engine.images.names import IMAGE_SUFFIXES, suffix
 from corevault_engine.images.orientation import turn_back, turn_upright
 from corevault_engine.images.raster import Raster
@@ -56,7 +56,7 @@ def examine(name: str, content: bytes | Pixels) -> Picture:
     picture = Picture(
         content, False, raster.format, pixels.shape, _DTYPE_NAMES[pixels.dtype], raster.orientation
     )
-    if raster.replaceable and not raster.colours and _extras_fit(raster):
+    if raster.replaceable and not raster.colours and _extras_fit(raster) and not is_named_as_mask(name):
         picture.photograph = _photograph(pixels)
     if picture.photograph is not None:
         picture.sidecar = sidecar.pack(raster.extras)

@@ -3,11 +3,12 @@ import itertools
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 from skimage import data
 
 from corevault_engine.images.pictures import examine
+from tests import messy
 
 SIDES = (1, 5, 16, 32, 100)
 CLASS_COUNTS = (2, 5, 21, 60, 150, 256, 1000)
@@ -76,6 +77,55 @@ def test_a_mask_saved_as_jpeg_is_not_a_photograph(classes, cell, quality):
         buffer, "JPEG", quality=quality
     )
     assert examine("m.jpg", buffer.getvalue()).photograph is None
+
+
+def shapes(classes):
+    """Round regions on black, in colours, as annotation tools export them."""
+    rng = np.random.default_rng(classes)
+    image = Image.new("RGB", (400, 300))
+    for _ in range(classes):
+        centre, radii = rng.uniform(60, 240, 2), rng.uniform(60, 120, 2) / classes**0.3
+        colour = tuple(rng.integers(0, 256, 3).tolist())
+        ImageDraw.Draw(image).ellipse([*(centre - radii), *(centre + radii)], colour)
+    return image
+
+
+SOFTENINGS = {
+    "jpeg": lambda image: messy.saved(image, "JPEG"),
+    "fine jpeg": lambda image: messy.saved(image, "JPEG", quality=95),
+    "webp": lambda image: messy.saved(image, "WEBP"),
+    "lanczos": lambda image: messy.saved(image.resize((256, 192), Image.Resampling.LANCZOS)),
+    "feathered": lambda image: messy.saved(image.filter(ImageFilter.GaussianBlur(1.5))),
+    "feathered grey": lambda image: messy.saved(image.convert("L").filter(ImageFilter.GaussianBlur(1.5))),
+}
+
+
+@pytest.mark.parametrize("classes", [1, 4, 20])
+@pytest.mark.parametrize("softening", SOFTENINGS)
+def test_a_mask_with_softened_borders_is_not_a_photograph(softening, classes):
+    assert examine("m", SOFTENINGS[softening](shapes(classes))).photograph is None
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "masks/1.png",
+        "ade/Annotations/val/1.png",
+        "train_masks/1.png",
+        "depth/1.png",
+        "a/1_mask.PNG",
+        "1.seg.png",
+    ],
+)
+def test_what_is_named_as_a_mask_is_not_a_photograph(name):
+    assert examine(name, messy.photo()).photograph is None
+
+
+@pytest.mark.parametrize(
+    "name", ["with_mask/1.png", "unmasked/1.png", "damask.png", "labelled/1.png", "mask"]
+)
+def test_other_names_leave_it_to_the_content(name):
+    assert examine(name, messy.photo()).photograph is not None
 
 
 def test_a_drawing_with_smoothed_edges_is_not_a_photograph():
