@@ -34,6 +34,7 @@ def export(
     *,
     keep_names: bool,
     force: bool,
+    with_labels: bool = True,
     advance: Callable[[int], None] = lambda _: None,
 ) -> GetReport:
     """Write `stream`, whose names all start with `prefix`, on every core."""
@@ -41,7 +42,7 @@ def export(
     from corevault_engine.images.destination import Destination, LabelFiles
 
     destination, report = Destination(folder, force=force), GetReport()
-    labels = LabelFiles(destination)
+    labels = LabelFiles(destination, top=prefix[: prefix.rfind("/") + 1])
     shadowed = (
         set() if keep_names else _shadowed(info.name for info in dataset.infos(prefix, attachments=True))
     )
@@ -66,19 +67,23 @@ def export(
         lambda task: list(map(write, task)), tasks, size=lambda task: 2 * sum(map(records.decoded_size, task))
     ):
         for info, name, outcome in done:
-            if not isinstance(outcome, bool):
+            if isinstance(outcome, bool):
+                report.written += outcome
+                report.unchanged += not outcome
+                report.renamed += name != info.name
+            else:
                 report.refused.append(Refusal(info.name, outcome))
-                continue
-            report.written += outcome
-            report.unchanged += not outcome
-            report.renamed += name != info.name
-            if info.kind != "attachment" or info.label_file:
+            labels.avoid(name)
+            # A file that was edited since the last `get` keeps its row.
+            present = isinstance(outcome, bool | Conflict)
+            if with_labels and present and (info.kind != "attachment" or info.label_file):
                 labels.add(name, info.label, info.metadata, info.label_file)
         advance(len(done))
-    try:
-        report.label_files = labels.close()
-    except (BadInput, Conflict) as error:
-        report.refused.append(Refusal("the label file", error))
+    for label_file in labels.close():
+        if isinstance(label_file, Refusal):
+            report.refused.append(label_file)
+        else:
+            report.label_files.append(label_file)
     return report
 
 

@@ -1,5 +1,6 @@
 """`corevault get`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -33,6 +34,8 @@ def get(
     json: JsonFlag = False,
 ) -> None:
     """Write images back as files: exact ones as their own bytes, and cores as PNG."""
+    if not dest:  # as from an unset shell variable
+        raise InvalidArgument("The destination is empty. Give . for the working folder.")
     name, rest = split_target(target)
     rest, path = clean_prefix(rest), Path(dest)
     with corevault.connect(vault) as opened:
@@ -45,10 +48,10 @@ def get(
             return
         if not one:
             report = _get_folder(dataset, rest and f"{rest.rstrip('/')}/", path, keep_names, force)
-        elif suffix(dest) and not path.is_dir():
+        elif suffix(dest) and not os.path.isdir(dest):  # noqa: PTH112  # Path.is_dir raises where it may not look
             report = _get_file(one, path, force)
         else:
-            report = export(dataset, [one], rest, path, keep_names=keep_names, force=force)
+            report = export(dataset, [one], rest, path, keep_names=keep_names, force=force, with_labels=False)
     terminal.say_refused(report.refused)
     if json:
         terminal.show_json(report)

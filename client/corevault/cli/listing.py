@@ -9,10 +9,10 @@ import typer
 import corevault
 from corevault.cli import terminal
 from corevault.cli.options import VaultOption, existing_dataset, split_target
-from corevault.cli.terminal import JsonFlag, counted, printable, size_text
+from corevault.cli.terminal import JsonFlag, counted, size_text
 from corevault_engine.errors import InvalidArgument
 from corevault_engine.images.items import Refusal
-from corevault_engine.images.names import clean_name
+from corevault_engine.images.names import clean_name, printable
 
 
 def ls(

@@ -20,7 +20,7 @@ class FormatChoice(StrEnum):
 
 
 def put(
-    source: Annotated[Path, typer.Argument(help="A folder, a tar or zip file, or one file.")],
+    source: Annotated[str, typer.Argument(help="A folder, a tar or zip file, or one file.")],
     dataset: str,
     psnr: Annotated[
         float | None,
@@ -40,14 +40,22 @@ def put(
     """Store images. Photographs become lossy cores unless --exact is given."""
     from corevault_engine.images import folders
 
+    if not source:  # as from an unset shell variable
+        raise InvalidArgument("The source is empty. Give . for the working folder.")
     if exact and psnr is not None:
         raise InvalidArgument("Give --psnr or --exact, not both.")
     floor = DEFAULT_PSNR if psnr is None else psnr
     options = PutOptions(floor, exact, tuple(exact_glob or ()), format.value, overwrite, screen)
     with corevault.connect(vault) as opened:
-        target, found = opened.dataset(dataset), folders.walk(source)
-        with terminal.progress("Storing", lambda: folders.count(source)) as advance:
-            report = target._put_all(found, options, advance)
+        target, found = opened.dataset(dataset), folders.walk(Path(source))
+        try:
+            with terminal.progress("Storing", lambda: folders.count(Path(source))) as advance:
+                report = target._put_all(found, options, advance)
+        except KeyboardInterrupt:
+            terminal.say("Interrupted. What was stored is safe; the same command stores the rest.")
+            raise
+    if report == corevault.PutReport():
+        terminal.say(f"There are no files in {source}. Hidden folders are ignored.")
     for notice in report.notices:
         terminal.say(notice)
     terminal.say_refused(report.refused)

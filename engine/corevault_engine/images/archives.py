@@ -28,7 +28,7 @@ from corevault_engine.images.inventory import (
 )
 from corevault_engine.images.items import Item, Refusal
 from corevault_engine.images.label_files import is_label_file
-from corevault_engine.images.names import IMAGE_SUFFIXES, class_folder, printable, suffix
+from corevault_engine.images.names import IMAGE_SUFFIXES, class_folder, excerpt, suffix
 from corevault_engine.images.sources import check_size
 from corevault_engine.limits import MAX_LABEL_BYTES, MAX_NAME_BYTES
 
@@ -85,9 +85,9 @@ def walk_archive(path: Path, inventory: Inventory, prefix: str = "") -> Iterator
     try:
         _survey(path, inventory, prefix)
     except _UNREADABLE as error:
-        cause = printable(str(error).partition("\n")[0].rstrip(":"))
+        cause = excerpt(str(error).partition("\n")[0].rstrip(":"))
         raise DamagedArchive(
-            f"{printable(path.name)} is truncated, damaged, or not a zip or tar (plain, gzip, bzip2 or xz) "
+            f"{excerpt(path.name)} is truncated, damaged, or not a zip or tar (plain, gzip, bzip2 or xz) "
             f"archive: {cause}. Replace it with a sound copy."
         ) from error
     database = inventory.database
@@ -108,11 +108,11 @@ def walk_archive(path: Path, inventory: Inventory, prefix: str = "") -> Iterator
             with member.open() as file:
                 content = file.read(member.size)
         except BadInput as error:
-            yield Refusal(printable(prefix + member.name), error)
+            yield Refusal(excerpt(prefix + member.name), error)
         except _UNREADABLE as error:
-            cause = "it needs a password" if "password" in str(error) else printable(str(error))
+            cause = "it needs a password" if "password" in str(error) else excerpt(str(error))
             message = f"It cannot be read from the archive: {cause}. Unpack it with another tool."
-            yield Refusal(printable(prefix + member.name), BadInput(message))
+            yield Refusal(excerpt(prefix + member.name), BadInput(message))
         else:
             yield describe(member.name, content)
             # A link is served with its target, as a compressed archive cannot go back.
@@ -121,7 +121,7 @@ def walk_archive(path: Path, inventory: Inventory, prefix: str = "") -> Iterator
                 yield describe(restored(link), content)
     for (link,) in database.execute("SELECT name FROM members WHERE target IS NOT NULL"):
         message = "It is a link to no file in the archive. Pack the file itself (tar --dereference)."
-        yield Refusal(printable(prefix + restored(link)), BadInput(message))
+        yield Refusal(excerpt(prefix + restored(link)), BadInput(message))
 
 
 def _composed(name: str) -> str:

@@ -3,16 +3,19 @@
 import errno
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from corevault_engine.errors import BadInput, Conflict, DiskFull, Error, Unavailable
-from corevault_engine.files import is_disk_full, write_atomically
+from corevault_engine.errors import BadInput, Conflict
+from corevault_engine.files import explained, write_atomically
 from corevault_engine.images.label_export import LabelFiles
 from corevault_engine.images.names import clean_name
 
 __all__ = ["Destination", "LabelFiles"]
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)  # exFAT, and most mounted buckets
+_UNFIT_NAME = (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.EEXIST)
 _COMPARED_AT_ONCE = 1 << 20
 
 
@@ -20,14 +23,15 @@ class Destination:
     def __init__(self, folder: Path, *, force: bool) -> None:
         self.folder = Path(folder)
         self.force = force
-        if self.folder.exists() and not self.folder.is_dir():
-            raise Conflict(f"{self.folder} is a file. Name a folder to write into.")
+        with explained(self.folder):
+            if self.folder.exists() and not self.folder.is_dir():
+                raise Conflict(f"{self.folder} is a file. Name a folder to write into.")
 
     def write(self, name: str, data: bytes) -> bool:
         """False if the same bytes were already there. Safe to call from several threads."""
         name = clean_name(name)
         path = self.folder / name
-        try:
+        with explained(path), _name_must_fit(path):
             self._make_folders(name, path)
             if not os.path.lexists(path) and self._create(path, data):
                 return True
@@ -36,8 +40,6 @@ class Destination:
             if not self.force:
                 raise Conflict(f"{path} exists and differs. Pass --force to replace it.")
             write_atomically(path, data, durable=False)  # replaces a symlink itself, not its target
-        except (OSError, UnicodeError) as error:
-            raise self._explain(error, path) from error
         return True
 
     def _make_folders(self, name: str, path: Path) -> None:
@@ -69,16 +71,19 @@ class Destination:
             write_atomically(path, data, durable=False)
         return True
 
-    def _explain(self, error: OSError | UnicodeError, path: Path) -> Error:
+
+@contextmanager
+def _name_must_fit(path: Path) -> Iterator[None]:
+    """These failures concern one name, so the other files can still be written."""
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
         code = error.errno if isinstance(error, OSError) else errno.EILSEQ
-        if isinstance(error, OSError) and is_disk_full(error):
-            return DiskFull(f"{self.folder} has no room left. Free some, then run the command again.")
-        cause = os.strerror(code) if code else error
-        if code in (errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ, errno.EISDIR, errno.EEXIST):
-            return BadInput(
-                f"{path} cannot be written: {cause}. Use `download` for it, or another destination."
-            )
-        return Unavailable(f"{path} cannot be written: {cause}. Choose another destination.")
+        if code not in _UNFIT_NAME:
+            raise
+        raise BadInput(
+            f"{path} cannot be written: {os.strerror(code)}. Use `download` for it, or another destination."
+        ) from error
 
 
 def _holds(path: Path, data: bytes) -> bool:

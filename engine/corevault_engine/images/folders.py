@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from corevault_engine.errors import BadInput, NotFound
+from corevault_engine.files import explained
 from corevault_engine.images.archives import (
     TAR_SUFFIXES,
     DamagedArchive,
@@ -42,8 +43,9 @@ class _Folder(NamedTuple):
 def walk(source: Path) -> Iterator[Item | Refusal | Notice]:
     """A folder's files come in order of name, before those of its folders; an archive's in its own order."""
     source = Path(source).absolute()
-    if not os.path.lexists(source):
-        raise NotFound(f"There is no file or folder {printable(str(source))}. Check the path.")
+    with explained(source):
+        if not source.exists():
+            raise NotFound(f"There is no file or folder {printable(source)}. Check the path.")
     return _walk(source)
 
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 from corevault_engine.errors import BadInput, Conflict
 from corevault_engine.images.items import Frozen, Item, Label, Notice, Refusal
 from corevault_engine.images.label_files import CSV, WHOLE_NUMBER, read_rows
-from corevault_engine.images.names import IMAGE_SUFFIXES, class_folder, clean_name, printable, suffix
+from corevault_engine.images.names import IMAGE_SUFFIXES, class_folder, clean_name, excerpt, suffix
 from corevault_engine.images.scratch import scratch_database
 from corevault_engine.limits import MAX_LABEL_BYTES
 
@@ -115,7 +115,7 @@ class Inventory:
         try:
             name = clean_name(found)
         except BadInput as error:
-            return Refusal(printable(found), error)
+            return Refusal(excerpt(found), error)
         if not self.database.execute("INSERT OR IGNORE INTO taken VALUES (?)", (name,)).rowcount:
             cause = f"An earlier file has the same name, or spells {found!a} another way. Rename one of them."
             return Refusal(name, Conflict(cause))
@@ -168,7 +168,7 @@ class Inventory:
         tally = self._tallies.setdefault(what, _Tally())
         tally.count += 1
         if len(tally.examples) < _EXAMPLES:
-            tally.examples.append(printable(example))
+            tally.examples.append(excerpt(example))
 
     def notices(self) -> Iterator[Notice]:
         """One for each kind of oddity. Call after the last file."""

@@ -12,8 +12,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import IO, Any, Protocol, cast
 
-from corevault_engine.errors import DiskFull
-from corevault_engine.images.items import Label
+from corevault_engine.errors import BadInput, Conflict, DiskFull
+from corevault_engine.images.items import Label, Refusal
 from corevault_engine.images.label_files import (
     CSV,
     FILE_NAME,
@@ -43,13 +43,21 @@ class _Entry:
 
 
 class LabelFiles:
-    def __init__(self, destination: _Writer) -> None:
+    def __init__(self, destination: _Writer, top: str = "") -> None:
+        """Every name starts with the folder `top`. No label file goes above it, to clash with another's."""
         self._destination = destination
+        self._top = top
+        self._taken: set[str] = set()
         self._lock = threading.Lock()
         self._loose_rows_needed = False
         self._rows = scratch_database(
             "CREATE TABLE rows (folder, name, origin, parent, entry, PRIMARY KEY (folder, name))"
         )
+
+    def avoid(self, file_name: str) -> None:
+        """Never replace this file, which belongs to the dataset."""
+        if is_label_file(file_name):
+            self._taken.add(file_name)
 
     def add(self, file_name: str, label: Label, metadata: Mapping[str, Any], label_file: str | None) -> None:
         """`file_name` and `label_file` are relative to the destination."""
@@ -57,6 +65,7 @@ class LabelFiles:
         folder = head + slash
         if not (is_label_file(origin) and file_name.startswith(folder)):
             folder = origin = ""
+        folder = max(folder, self._top, key=len)
         with self._lock, scratch_space():
             self._loose_rows_needed |= not origin and bool(metadata or label != class_folder(file_name))
             self._rows.execute(
@@ -70,8 +79,8 @@ class LabelFiles:
                 ),
             )
 
-    def close(self) -> list[str]:
-        """Writes one label file for each folder that needs one, and returns their names."""
+    def close(self) -> list[str | Refusal]:
+        """Writes one label file for each folder that needs one, and returns each name or refusal."""
         with self._lock, scratch_space(), closing(self._rows):
             # Beside files that have rows, a file without one may not get its folder's name as its label.
             mixed = "SELECT 1 FROM rows GROUP BY parent HAVING min(origin) = '' AND max(origin) != ''"
@@ -88,9 +97,13 @@ class LabelFiles:
         for name, entry in self._rows.execute(query, (folder,)):
             yield _Entry(name, *json.loads(entry))
 
-    def _write(self, folder: str, origin: str) -> str:
+    def _write(self, folder: str, origin: str) -> str | Refusal:
         columns = _csv_columns(self._entries(folder)) if origin.lower() == CSV else None
         name = folder + (JSONL if columns is None and origin.lower() == CSV else origin)
+        if name in self._taken:
+            return Refusal(
+                name, Conflict("The labels cannot be written, as an attachment has their file's name.")
+            )
         with tempfile.TemporaryFile() as spill:
             try:
                 text = io.TextIOWrapper(spill, "utf-8", "backslashreplace", newline="")
@@ -104,7 +117,10 @@ class LabelFiles:
                     f"The temporary folder cannot hold {name}. Free some room, or set TMPDIR."
                 ) from error
             with mmap.mmap(spill.fileno(), 0, access=mmap.ACCESS_READ) as content:
-                self._destination.write(name, cast(bytes, content))
+                try:
+                    self._destination.write(name, cast(bytes, content))
+                except (BadInput, Conflict) as error:
+                    return Refusal(name, error)
         return name
 
 

@@ -44,9 +44,14 @@ def clean_prefix(prefix: str) -> str:
     return prefix
 
 
-def printable(name: str) -> str:
-    """Any name, made safe for a terminal."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], name[:MAX_NAME_BYTES])
+def printable(text: object) -> str:
+    """One line, with control characters and undecodable bytes spelled out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def excerpt(text: str) -> str:
+    """`printable`, for text from a file, which may be of any length."""
+    return printable(text[:MAX_NAME_BYTES])
 
 
 def suffix(name: str) -> str:
