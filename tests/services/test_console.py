@@ -79,13 +79,16 @@ def test_browsing_and_opening_an_image(serve, sign_in):
 
 def test_uploading_by_choosing_and_by_dropping(serve, sign_in):
     served = serve()
-    page = sign_in(served, served.new_token("write", datasets=["gate"]))
+    page = sign_in(served, served.new_token("write", "read", datasets=["gate"]))
+    press(page, "Upload")
     page.get_by_label("Folder").fill("night")
     page.get_by_label("Label").fill("a & b")
     files = {"good #1.png": encoded(photo()), "cut.png": encoded(photo())[:200]}
     page.get_by_label("Files").set_input_files(
         [{"name": name, "mimeType": "image/png", "buffer": content} for name, content in files.items()]
     )
+    press(page, "Stores")
+    press(page, "Upload")
     expect(page.get_by_role("status")).to_contain_text(re.compile("1 stored as .* 1 refused"))
     expect(page.get_by_role("listitem")).to_contain_text("cut.png: ")
     expect(page.get_by_role("progressbar")).to_have_js_property("position", 1)
@@ -98,7 +101,7 @@ def test_uploading_by_choosing_and_by_dropping(serve, sign_in):
     )
     page.locator(".drop").dispatch_event("drop", {"dataTransfer": dropped})
     expect(page.get_by_role("status").first).to_contain_text("Of 1 file: 1 stored")
-    assert gate.download("night/a.txt") == b"hi"
+    assert gate.download("a.txt") == b"hi"
 
 
 def test_the_stores_and_an_audit(serve, sign_in):

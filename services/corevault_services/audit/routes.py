@@ -71,14 +71,6 @@ def get_report(caller: Auditor, audit_id: AuditId) -> HTMLResponse:
 
 
 def _redacted(report: AuditReport, redact: Redactor) -> AuditReport:
-    sites = {site: number for number, site in enumerate(dict.fromkeys(s.site for s in report.stores), 1)}
-    stores = [
-        replace(
-            view,
-            location=f"store {number}",
-            site=view.site and f"{'disk' if view.site.startswith('disk') else 'host'} {sites[view.site]}",
-            problem=view.problem and redact.text(view.problem),
-        )
-        for number, view in enumerate(report.stores, 1)
-    ]
-    return replace(report, stores=stores, reasons=list(map(redact.text, report.reasons)))
+    return replace(
+        report, stores=redact.stores(report.stores), reasons=list(map(redact.text, report.reasons))
+    )

@@ -3,7 +3,7 @@ import { auditPage } from "./audit.js";
 import { datasetsPage } from "./datasets.js";
 import { element, showAlert } from "./dom.js";
 import { storesPage } from "./stores.js";
-import { uploadPage } from "./upload.js";
+import { runs, uploadPage } from "./upload.js";
 
 const PAGES = [
   ["Datasets", datasetsPage, () => may("read", "infer", "delete")],
@@ -35,8 +35,7 @@ async function signIn(token) {
 function signOut() {
   session.token = null;
   sessionStorage.clear();
-  nav.replaceChildren();
-  account.replaceChildren();
+  for (const node of [nav, account, runs]) node.replaceChildren();
   const token = element("input", { type: "password", required: true, autocomplete: "off", ariaLabel: "Token" });
   const onsubmit = (event) => {
     event.preventDefault();
@@ -64,5 +63,6 @@ addEventListener("unhandledrejection", (event) => {
 // A file dropped beside its target would replace the console.
 for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
 
-if (session.token) signIn(session.token);
-else signOut();
+const kept = session.token;
+signOut();
+if (kept) signIn(kept);

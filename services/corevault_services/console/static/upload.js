@@ -2,13 +2,20 @@ import { datasetPath, session, upload } from "./api.js";
 import { bytes, counted, element } from "./dom.js";
 
 const AT_ONCE = 6;
+const BUSY_TRIES = 60;
+
+// Uploads go on while other pages are shown, so their outcomes outlive this one.
+export const runs = element("div");
+
+addEventListener("beforeunload", (event) => {
+  if ([...runs.querySelectorAll("progress")].some((bar) => bar.position < 1)) event.preventDefault();
+});
 
 export function uploadPage(section) {
   const dataset = element("input", { required: true, value: session.info.datasets[0] ?? "" });
   const [folder, label] = [element("input"), element("input")];
   const exact = element("input", { type: "checkbox" });
   const chooser = element("input", { type: "file", multiple: true, ariaLabel: "Files" });
-  const runs = element("div");
 
   function start(files) {
     if (!dataset.reportValidity() || !files.length) return;
@@ -42,14 +49,26 @@ function send(files, pathOf, query) {
   const bar = element("progress", { value: 0, max: files.reduce((sum, file) => sum + file.size, 1) });
   const [summary, refusals] = [element("span", { role: "status" }), element("ul", { className: "bad" })];
   const tally = { stored: 0, skipped: 0, refused: 0, size: 0, degraded: false };
-  const waiting = files.values();
+  const [waiting, token] = [files.values(), session.token];
+
+  async function store(file, advance) {
+    for (let tries = 1; ; tries++) {
+      if (session.token !== token) throw new Error("You signed out.");
+      try {
+        return await upload(pathOf(file), query, file, advance);
+      } catch (error) {
+        if (error.status !== 429 || tries === BUSY_TRIES) throw error;
+        await new Promise((resolve) => setTimeout(resolve, 1000));
+      }
+    }
+  }
 
   async function work() {
     for (const file of waiting) {
       let sent = 0;
       const advance = (now) => ((bar.value += now - sent), (sent = now));
       try {
-        const result = await upload(pathOf(file), query, file, advance);
+        const result = await store(file, advance);
         tally[result.outcome] += 1;
         tally.size += result.outcome === "stored" ? result.info.size : 0;
         tally.degraded ||= result.degraded;
