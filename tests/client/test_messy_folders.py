@@ -32,6 +32,8 @@ def assert_stored(sample, dataset):
             dataset.get(name).shape,
         )
         assert expected.photograph or info.kind == "exact"
+        # Only a file that is compressed already may be smaller than its cores.
+        assert not expected.photograph or info.kind == "cores" or info.format in ("jpeg", "webp")
         assert info.size <= info.source_size
     assert {name: dataset.download(name) for name in sample.attachments} == sample.attachments
 
@@ -107,7 +109,8 @@ def test_through_plain_http(serve, sample):
     for name, words in sample.refused.items():
         if (path := sample.source / name).is_file() and name.isprintable() and name not in sample.images:
             answer = send("PUT", name, content=path.read_bytes())
-            assert answer.status_code == 409 or (answer.is_client_error and words in answer.json()["detail"])
+            assert answer.is_client_error
+            assert words in answer.json()["detail"]
 
 
 def test_arrays_are_stored_exactly_or_refused_with_advice(vault):
