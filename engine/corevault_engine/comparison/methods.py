@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, features
@@ -24,6 +25,7 @@ Stored = tuple[int, Callable[[], Pixels]]  # its bytes, and the function that de
 
 DEFAULT_FLOORS = (34.0, 37.0, DEFAULT_PSNR, 43.0)
 QUALITIES = {"JPEG": (75, 90, 95), "WebP": (75, 90, 98), "AVIF": (50, 70, 85)}
+AVIF_OPTIONS: dict[str, Any] = {"subsampling": "4:4:4", "advanced": {"tune": "psnr"}, "max_threads": 1}
 LONGEST_SIDE = {"JPEG": 65_500, "WebP": 16_383, "AVIF": 16_384}
 IMAGENET_SHARES = {"CP": 0.460, "Tucker": 0.335, "HT": 0.372, "TT": 0.501}  # of raw, in the paper's Table 2
 
@@ -74,19 +76,22 @@ def codec_method(format: str, floor: float) -> Method:
 
 def format_method(name: str, quality: int) -> Method:
     """Each format set up for PSNR, with its colours at full resolution where it can keep them."""
-    options: dict[str, Any] = {
-        "JPEG": {"optimize": True, "subsampling": "4:4:4"},
-        "WebP": {},
-        "AVIF": {"subsampling": "4:4:4", "advanced": {"tune": "psnr"}, "max_threads": 1},
-    }[name]
 
     def encode(pixels: Pixels) -> Stored:
-        image, file = Image.fromarray(pixels), io.BytesIO()
-        image.save(file, name, quality=quality, **options)
-        data = file.getvalue()
-        return len(data), lambda: np.asarray(Image.open(io.BytesIO(data), formats=[name]).convert(image.mode))
+        data, mode = _file_bytes(pixels, name, quality), "L" if pixels.ndim == 2 else "RGB"
+        return len(data), lambda: np.asarray(Image.open(io.BytesIO(data), formats=[name]).convert(mode))
 
-    return Method("format", name, f"quality {quality}", encode, max_side=LONGEST_SIDE[name])
+    max_pixels = Image.MAX_IMAGE_PIXELS or MAX_PIXELS  # Pillow takes a larger file for a bomb
+    return Method("format", name, f"quality {quality}", encode, max_pixels, LONGEST_SIDE[name])
+
+
+def _file_bytes(pixels: Pixels, name: str, quality: int) -> bytes:
+    if name == "JPEG":  # Pillow cannot optimize a JPEG of over a byte a pixel, as a noisy photograph's is
+        rows = np.ascontiguousarray(pixels)
+        return bytes(imagecodecs.jpeg8_encode(rows, quality, subsampling="444", optimize=True))
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, name, quality=quality, **(AVIF_OPTIONS if name == "AVIF" else {}))
+    return file.getvalue()
 
 
 def network_method(name: str, share: float) -> Method:

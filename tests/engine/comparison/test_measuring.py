@@ -3,7 +3,13 @@ import pytest
 from skimage.metrics import peak_signal_noise_ratio
 
 from corevault_engine.comparison.measuring import Measurement, Original, measure, summarize
-from corevault_engine.comparison.methods import Method, network_method, standard_methods
+from corevault_engine.comparison.methods import (
+    QUALITIES,
+    Method,
+    format_method,
+    network_method,
+    standard_methods,
+)
 from tests.engine.comparison.samples import photograph
 
 every = pytest.mark.parametrize(
@@ -52,3 +58,15 @@ def test_totals():
     assert (row.bytes_per_image, row.share_of_raw, row.encode_ms, row.decode_ms) == (30, 0.3, 2000, 2000)
     assert (row.psnr, row.lowest_psnr) == pytest.approx((40, 36.9897))
     assert (row.top1, row.agreement) == (1 / 2, 2 / 3)
+
+
+@pytest.mark.parametrize("quality", QUALITIES["JPEG"])
+def test_jpeg_takes_noise_that_needs_over_a_byte_a_pixel(quality):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)
+    measured = measure(format_method("JPEG", quality), noise[:, ::-1])
+    assert measured.size > 300 * 300
+    assert measured.squared_error < 30**2  # with its colours at half resolution, it would be far more
+
+
+def test_a_format_skips_an_image_that_pillow_would_not_open():
+    assert not format_method("JPEG", 90).takes(np.broadcast_to(np.uint8(0), (14_000, 14_000)))
