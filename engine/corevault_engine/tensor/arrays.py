@@ -7,8 +7,10 @@ from corevault_engine.errors import BadInput
 
 Array = NDArray[np.float64]
 
+LARGEST = 1e300  # beyond this, a norm could overflow
 
-def real_array(values: ArrayLike, name: str, order: int | None = None) -> Array:
+
+def real_array(values: ArrayLike, name: str, order: int | None = None, largest: float = np.inf) -> Array:
     """`values` as finite float64, not empty, and with `order` modes if that is given."""
     try:
         array = np.asarray(values)
@@ -20,13 +22,16 @@ def real_array(values: ArrayLike, name: str, order: int | None = None) -> Array:
         raise BadInput(f"{name} must have {order} modes, but its shape is {array.shape}.")
     if array.size == 0:
         raise BadInput(f"{name} is empty: its shape is {array.shape}. Every mode needs at least one entry.")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    peak = np.maximum(array.max(), -array.min()) if array.dtype.kind == "f" else 0
+    if not np.isfinite(peak):
         raise BadInput(f"{name} holds NaN or infinity. Replace those entries, as numpy.nan_to_num does.")
+    if float(peak) > largest:
+        raise BadInput(f"{name} has entries over {largest:g}. Scale it down.")
     return array.astype(np.float64, order="C", copy=False)
 
 
 def real_tensor(values: ArrayLike) -> Array:
-    tensor = real_array(values, "The tensor")
+    tensor = real_array(values, "The tensor", largest=LARGEST)
     if tensor.ndim < 2:
         raise BadInput(
             f"The tensor needs at least 2 modes, but its shape is {tensor.shape}. Reshape it first."

@@ -57,6 +57,8 @@ class HTTensor:
 
 def ht_storage(shape: Sequence[int], tree: Pair, ranks: Mapping[Tree, int]) -> int:
     """The numbers in a network with these ranks, given for every node below the root."""
+    _check_tree(tree, len(shape))
+    _check_ranks(ranks, tree)
     transfers = (
         ranks[pair[0]] * ranks[pair[1]] * (1 if pair == tree else ranks[pair]) for pair in _pairs(tree)
     )
@@ -81,11 +83,11 @@ def ht_svd(
     shape = core.shape
     root = _balanced(range(len(shape))) if tree is None else tree
     _check_tree(root, len(shape))
-    nodes: list[Tree] = [*range(len(shape)), *_pairs(root)[:-1]]
+    nodes = _below(root)
     if size is not None:
         ranks = _ranks_within(size, core, root, nodes)
-    if isinstance(ranks, Mapping) and set(ranks) - {root} != set(nodes):
-        raise InvalidArgument(f"ranks needs an entry for each of the nodes {nodes}, not {list(ranks)}.")
+    if isinstance(ranks, Mapping):
+        _check_ranks(ranks, root)
     limits = [ranks[node] for node in nodes] if isinstance(ranks, Mapping) else ranks
     truncation = Truncation(len(nodes), error, limits, svd)
 
@@ -129,6 +131,11 @@ def _pairs(tree: Tree) -> list[Pair]:
     return [*_pairs(tree[0]), *_pairs(tree[1]), tree] if isinstance(tree, tuple) else []
 
 
+def _below(root: Pair) -> list[Tree]:
+    """Every other node, children before their parent."""
+    return [*sorted(_modes(root)), *_pairs(root)[:-1]]
+
+
 def _modes(tree: Tree) -> Iterator[int]:
     if isinstance(tree, tuple) and len(tree) == 2:
         yield from _modes(tree[0])
@@ -137,6 +144,12 @@ def _modes(tree: Tree) -> Iterator[int]:
         yield tree
     else:
         raise InvalidArgument(f"A node of a tree is a mode's number or a tuple of two nodes, not {tree!r}.")
+
+
+def _check_ranks(ranks: Mapping[Tree, int], root: Pair) -> None:
+    nodes = _below(root)
+    if set(ranks) - {root} != set(nodes):
+        raise InvalidArgument(f"ranks needs an entry for each of the nodes {nodes}, not {list(ranks)}.")
 
 
 def _check_tree(tree: Tree, order: int) -> None:

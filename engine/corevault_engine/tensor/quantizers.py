@@ -36,7 +36,10 @@ class Quantized:
 def quantize_uniform(values: ArrayLike) -> Quantized:
     """256 even levels from the least value to the greatest. No value moves by more than half a step."""
     array = _in_table_range(values)
-    ends = np.array([array.min(), array.max()], np.float32)
+    extremes, outwards = np.array([array.min(), array.max()]), np.array([-np.inf, np.inf], np.float32)
+    ends = extremes.astype(np.float32)
+    # Rounded inwards, the ends would clip values whose range is narrow beside their size.
+    np.nextafter(ends, outwards, out=ends, where=(extremes - ends) * [-1, 1] > 0)
     step = (float(ends[1]) - float(ends[0])) / (LEVELS - 1) or 1
     codes = np.rint((array - float(ends[0])) / step).clip(0, LEVELS - 1)
     return Quantized(codes.astype(np.uint8), ends, uniform=True)

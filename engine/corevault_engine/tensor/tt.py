@@ -15,14 +15,15 @@ from corevault_engine.tensor.truncation import (
     Svd,
     Truncation,
     check_target,
+    rank_list,
     ranks_within,
     singular_values,
 )
 
 
 def tt_storage(shape: Sequence[int], ranks: Sequence[int]) -> int:
-    """The numbers in a train with these inner ranks."""
-    bonds = pairwise([1, *ranks, 1])
+    """The numbers in a train with these inner ranks, given with or without the two outer 1s."""
+    bonds = pairwise([1, *_inner_ranks(len(shape), ranks), 1])
     return sum(left * length * right for length, (left, right) in zip(shape, bonds, strict=True))
 
 
@@ -87,9 +88,13 @@ def _layout(shape: Sequence[int]) -> list[Core]:
 def _truncation(
     order: int, error: float | None, ranks: int | Sequence[int] | None, svd: Svd | None
 ) -> Truncation:
+    return Truncation(order - 1, error, None if ranks is None else _inner_ranks(order, ranks), svd)
+
+
+def _inner_ranks(order: int, ranks: int | Sequence[int]) -> list[int]:
     if isinstance(ranks, Sequence | np.ndarray) and len(ranks) == order + 1 and ranks[0] == ranks[-1] == 1:
         ranks = ranks[1:-1]
-    return Truncation(order - 1, error, ranks, svd)
+    return rank_list(ranks, order - 1)
 
 
 def _checked_cores(train: Iterable[ArrayLike]) -> list[Array]:

@@ -7,10 +7,18 @@ from numpy.typing import ArrayLike
 from tensorly.tucker_tensor import TuckerTensor
 
 from corevault_engine.tensor.arrays import real_tensor, unfold
-from corevault_engine.tensor.truncation import Svd, Truncation, check_target, ranks_within, singular_values
+from corevault_engine.tensor.truncation import (
+    Svd,
+    Truncation,
+    check_target,
+    rank_list,
+    ranks_within,
+    singular_values,
+)
 
 
 def tucker_storage(shape: Sequence[int], ranks: Sequence[int]) -> int:
+    ranks = rank_list(ranks, len(shape))
     return sum(length * rank for length, rank in zip(shape, ranks, strict=True)) + math.prod(ranks)
 
 

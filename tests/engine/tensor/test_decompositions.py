@@ -158,3 +158,9 @@ def test_a_bad_tensor_is_refused(decompose, tensor, message):
 def test_a_bad_target_is_refused(decompose, target, message):
     with pytest.raises(InvalidArgument, match=message):
         decompose(noise(3, 4, 5), **target)
+
+
+@pytest.mark.parametrize("decompose", [tt_svd, ht_svd, tucker, cp])
+def test_a_tensor_whose_norm_overflows_is_refused(decompose):
+    with pytest.raises(BadInput, match="Scale it down"):
+        decompose(np.full((9, 9, 9), -1e307), error=0.1)

@@ -4,7 +4,7 @@ from skimage import data
 from tensorly.random import random_cp
 
 from corevault import tensor
-from corevault_engine.errors import BadInput
+from corevault_engine.errors import BadInput, InvalidArgument
 from tests.engine.tensor.samples import noise, relative_error
 
 both = pytest.mark.parametrize("quantize", [tensor.quantize_uniform, tensor.quantize_lloyd])
@@ -77,3 +77,24 @@ def test_storage_counts_are_those_of_table_1():
     assert tensor.storage(tensor.tt_svd(values, ranks=(2, 3))) == tensor.tt_storage(shape, (2, 3)) == 78
     with pytest.raises(BadInput, match="not ndarray"):
         tensor.storage(values)
+
+
+@pytest.mark.parametrize("offset", [1000.1, -1000.1, 1e6])
+def test_uniform_clips_nothing_of_a_narrow_range(offset):
+    values = offset + np.linspace(0, 0.002, 1000)
+    quantized = tensor.quantize_uniform(values)
+    step = np.ptp(quantized.levels) / 255
+    assert np.abs(quantized.to_array() - values).max() <= step / 2 * (1 + 1e-5)
+
+
+def test_a_trains_own_ranks_give_its_storage():
+    train = tensor.tt_svd(noise(6, 7, 8), error=0.5)
+    assert tensor.tt_storage(train.shape, train.rank) == tensor.storage(train)
+
+
+def test_storage_refuses_ranks_that_do_not_fit_the_shape():
+    for count in (tensor.tt_storage, tensor.tucker_storage):
+        with pytest.raises(InvalidArgument, match="ranks"):
+            count((6, 7, 8), [2])
+    with pytest.raises(InvalidArgument, match="ranks"):
+        tensor.ht_storage((6, 7), (0, 1), {0: 2})
