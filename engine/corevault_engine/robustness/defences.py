@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from numbers import Integral, Real
 from types import MappingProxyType
 
 import numpy as np
@@ -18,7 +19,7 @@ MAX_JPEG_SIDE = 65_500
 def median(pixels: Pixels, size: int = 3) -> Pixels:
     from scipy.ndimage import median_filter
 
-    _check_range("size", size, 1, 15)
+    _check_range("size", size, 1, 15, Integral)
     filtered: Pixels = median_filter(checked_pixels(pixels), size, axes=(0, 1))
     return filtered
 
@@ -59,20 +60,20 @@ def crop_rescale(pixels: Pixels, fraction: float = 0.7) -> Pixels:
 
 
 def bit_depth(pixels: Pixels, bits: int = 4) -> Pixels:
-    _check_range("bits", bits, 1, 8)
-    step = 255 / (2**bits - 1)
+    _check_range("bits", bits, 1, 8, Integral)
+    step = 255 / (2 ** int(bits) - 1)
     return rounded_pixels(np.rint(np.arange(256) / step) * step)[checked_pixels(pixels)]
 
 
 def jpeg(pixels: Pixels, quality: int = 75) -> Pixels:
     from PIL.JpegImagePlugin import JpegImageFile
 
-    _check_range("quality", quality, 1, 100)
+    _check_range("quality", quality, 1, 100, Integral)
     image = Image.fromarray(checked_pixels(pixels))
     if max(image.size) > MAX_JPEG_SIDE:
         raise TooLarge(f"JPEG holds at most {MAX_JPEG_SIDE:,} pixels a side. Choose another defence.")
     file = io.BytesIO()
-    image.save(file, "JPEG", quality=quality)
+    image.save(file, "JPEG", quality=int(quality))
     file.seek(0)
     return np.array(JpegImageFile(file))  # Image.open would take a large image of our own for a bomb
 
@@ -98,6 +99,7 @@ def by_name(name: str) -> Callable[[Pixels], Pixels]:
     return DEFENCES[name]
 
 
-def _check_range(name: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:
-        raise InvalidArgument(f"{name} is {value}. Choose a value from {low} to {high}.")
+def _check_range(name: str, value: float, low: float, high: float, kind: type = Real) -> None:
+    if not (isinstance(value, kind) and low <= value <= high):
+        wanted = "whole number" if kind is Integral else "value"
+        raise InvalidArgument(f"{name} is {value!r}. Choose a {wanted} from {low} to {high}.")

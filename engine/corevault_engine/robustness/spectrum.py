@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from corevault_engine.errors import BadInput, InvalidArgument, needs_extra
+from corevault_engine.files import explained
+from corevault_engine.tensor.arrays import real_array
 
 Vector = NDArray[np.float64]
 
@@ -64,6 +67,9 @@ def plot_spectra(profiles: Mapping[str, Profile], path: str | PathLike[str]) -> 
     if not any(each.count for each in profiles.values()):
         raise InvalidArgument("There is nothing to plot. Pass a profile of images that have a slope.")
     figure = Figure(figsize=(7, 4.5), layout="constrained")
+    file = Path(path)
+    if file.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InvalidArgument(f"{file} has no picture's suffix. End its name in .png, .svg or .pdf.")
     axes = figure.subplots()
     axes.axvspan(FITTED.start + 1, FITTED.stop, color="0.93")
     lines = [axes.semilogy(np.arange(len(each.spectrum)) + 1, each.spectrum)[0] for each in profiles.values()]
@@ -71,20 +77,18 @@ def plot_spectra(profiles: Mapping[str, Profile], path: str | PathLike[str]) -> 
     for text in axes.legend(lines, labels, title="slope over the shaded range").get_texts():
         text.set_parse_math(False)  # names are users' text
     axes.set(xlabel="k", ylabel="mean of singular value k over the first")
-    figure.savefig(path, dpi=120)
+    with explained(file):
+        figure.savefig(file, dpi=120)
 
 
 def _spectra(pixels: ArrayLike) -> list[Vector]:
     """Without truncation, the steps of TT-SVD on (rows, channels, columns) see these unfoldings' values."""
-    image = np.asarray(pixels)
-    if image.dtype.kind not in "buif" or image.ndim not in (2, 3) or not image.size:
+    tensor = real_array(pixels, "The image")
+    if tensor.ndim not in (2, 3):
         raise BadInput(
-            f"The image is a {image.dtype} array of shape {image.shape}. "
-            "Pass real numbers of shape (height, width) or (height, width, channels)."
+            f"The image has the shape {tensor.shape}. Pass (height, width) or (height, width, channels)."
         )
-    if not np.isfinite(image).all():
-        raise BadInput("The image holds NaN or infinity. Replace those values first.")
-    tensor = np.ascontiguousarray(np.atleast_3d(image).transpose(0, 2, 1), np.float64)
+    tensor = np.ascontiguousarray(np.atleast_3d(tensor).transpose(0, 2, 1))
     if peak := max(tensor.max(), -tensor.min()):
         tensor = tensor / peak  # squares of the values must not overflow
     rows, channels, columns = tensor.shape

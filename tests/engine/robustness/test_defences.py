@@ -79,3 +79,21 @@ def test_errors_say_what_to_choose(monkeypatch):
     monkeypatch.setitem(sys.modules, "skimage.restoration", None)
     with pytest.raises(MissingExtra, match="plots"):
         DEFENCES["total-variation"](PHOTO)
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "value"),
+    [
+        ("median", "size", 2.5),
+        ("bit-depth", "bits", 2.5),
+        ("jpeg", "quality", 50.5),
+        ("gaussian", "sigma", "1"),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_refused(name, option, value):
+    with pytest.raises(InvalidArgument, match=option):
+        DEFENCES[name](PHOTO, **{option: value})
+
+
+def test_eight_bits_change_nothing_even_as_a_numpy_byte():
+    assert np.array_equal(DEFENCES["bit-depth"](PHOTO, bits=np.int8(8)), PHOTO)

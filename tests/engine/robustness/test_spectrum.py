@@ -7,7 +7,7 @@ from scipy.optimize import curve_fit
 from skimage import data
 
 from corevault.robustness import plot_spectra, profile, slope
-from corevault_engine.errors import BadInput, InvalidArgument
+from corevault_engine.errors import BadInput, InvalidArgument, Unavailable
 from tests.engine.robustness.samples import matrix_with, perturbed
 
 PHOTO = data.astronaut()[::4, ::3]
@@ -64,7 +64,9 @@ def test_too_few_singular_values_give_nan(pixels):
     assert math.isnan(slope(pixels))
 
 
-@pytest.mark.parametrize("pixels", [np.zeros(9), np.zeros((0, 9)), np.full((30, 30), np.nan), "a.png"])
+@pytest.mark.parametrize(
+    "pixels", [np.zeros(9), np.zeros((0, 9)), np.full((30, 30), np.nan), "a.png", [[1, 2], [3]]]
+)
 def test_refuses_what_is_no_image(pixels):
     with pytest.raises(BadInput):
         slope(pixels)
@@ -90,3 +92,11 @@ def test_an_empty_profile_has_no_slope_and_no_plot(tmp_path):
     assert math.isnan(profile([]).mean)
     with pytest.raises(InvalidArgument, match="nothing to plot"):
         plot_spectra({"empty": profile([])}, tmp_path / "spectra.png")
+
+
+def test_a_plot_that_cannot_be_written_says_why(tmp_path):
+    profiles = {"photo": profile([PHOTO])}
+    with pytest.raises(InvalidArgument, match="suffix"):
+        plot_spectra(profiles, tmp_path / "spectra.txt")
+    with pytest.raises(Unavailable, match="missing"):
+        plot_spectra(profiles, tmp_path / "missing" / "spectra.png")
