@@ -9,7 +9,6 @@ from skimage import data
 from torch import nn
 
 import corevault
-from corevault._classify import classify
 from corevault_engine.inference import models
 from corevault_engine.inference.predictions import Accuracy, ClassScore, Prediction
 from corevault_engine.robustness import defences
@@ -38,7 +37,7 @@ def test_a_pretrained_model_names_what_it_sees(vault):
     pets.put_many(
         [("cat.png", data.chelsea()), ("coffee.png", data.coffee(), 967), ("notes.txt", b"no image")]
     )
-    found = {prediction.name: prediction for prediction in classify(pets, RESNET, top=3)}
+    found = {prediction.name: prediction for prediction in pets.classify(RESNET, top=3)}
     assert found.keys() == {"cat.png", "coffee.png"}
     assert pets.info("cat.png").kind == "cores"
     assert found["cat.png"].top[0].name in {"tabby", "tiger cat", "Egyptian cat"}
@@ -50,7 +49,7 @@ def test_each_prediction_belongs_to_its_image_under_a_prefix(vault, model):
     colours = put_primaries(vault.dataset("colours"), 70, "val/")
     put_primaries(colours, 3, "train/")
     colours.put("val/grey\u2028.png", np.full((5, 9), 40000, np.uint16))
-    found = list(classify(colours, model, prefix="val/", batch_size=8))
+    found = list(colours.classify(model, prefix="val/", batch_size=8))
     assert sorted(prediction.name for prediction in found) == colours.names("val/")
     assert all(p.top[0].index == p.label for p in found if p.label is not None)
     assert {len(prediction.top) for prediction in found} == {3}
@@ -62,14 +61,14 @@ def test_a_module_runs_here_with_its_own_preprocessing(vault):
     def reversed_channels(image):
         return torch.tensor(np.array(image)).permute(2, 0, 1).flip(0) / 255
 
-    for prediction in classify(colours, brightest_channel(), preprocess=reversed_channels, classes="BGR"):
+    for prediction in colours.classify(brightest_channel(), preprocess=reversed_channels, classes="BGR"):
         assert prediction.top[0].name == "RGB"[prediction.label]
 
 
 def test_a_defence_is_applied_before_the_model(vault, model):
     photos = vault.dataset("photos")
     photos.put("a.png", photo())
-    [defended], [plain] = classify(photos, model, defence="crop-rescale"), classify(photos, model)
+    [defended], [plain] = photos.classify(model, defence="crop-rescale"), photos.classify(model)
     [expected] = models.load(model).classify([defences.crop_rescale(photos.get("a.png"))])
     assert [found.score for found in defended.top] == pytest.approx([found.score for found in expected])
     assert defended.top[0].score != pytest.approx(plain.top[0].score)
@@ -78,17 +77,17 @@ def test_a_defence_is_applied_before_the_model(vault, model):
 def test_what_cannot_work_is_refused_at_the_call(vault, model):
     colours = put_primaries(vault.dataset("colours"), 1)
     with pytest.raises(corevault.NotFound, match="no images whose names start with 'val/'"):
-        classify(colours, model, prefix="val/")
+        colours.classify(model, prefix="val/")
     with pytest.raises(corevault.NotFound, match="resnet1888"):
-        classify(colours, "resnet1888")
+        colours.classify("resnet1888")
     with pytest.raises(corevault.InvalidArgument, match="median"):
-        classify(colours, model, defence="armour")
+        colours.classify(model, defence="armour")
     with pytest.raises(corevault.InvalidArgument, match="top"):
-        classify(colours, model, top=0)
+        colours.classify(model, top=0)
     with pytest.raises(corevault.InvalidArgument, match="A model is"):
-        classify(colours, print)
+        colours.classify(print)
     with pytest.raises(corevault.InvalidArgument, match="row of class scores"):
-        list(classify(colours, nn.Identity()))
+        list(colours.classify(nn.Identity()))
 
 
 def test_accuracy_counts_only_labels_that_are_class_numbers():

@@ -4,7 +4,6 @@ import sys
 import pytest
 
 import corevault
-from corevault._classify import classify
 from corevault_engine import wire
 from corevault_engine.inference.classifier import Classifier
 from corevault_services.reconstruction import classify as route
@@ -48,11 +47,11 @@ def test_an_infer_token_gets_predictions_and_no_pixels(served, model, tmp_path):
 
     with served.connect(token) as vault:
         colours = vault.dataset("colours")
-        assert len(list(classify(colours, model))) == 30
+        assert len(list(colours.classify(model))) == 30
         for pixels in (
             lambda: colours.get("0.png"),
-            lambda: classify(colours, brightest_channel()),
-            lambda: classify(colours, model, local=True),
+            lambda: colours.classify(brightest_channel()),
+            lambda: colours.classify(model, local=True),
         ):
             with pytest.raises(corevault.Forbidden):
                 pixels()
@@ -73,9 +72,9 @@ def test_only_listed_models_are_loaded(served, tmp_path):
         assert response.status_code in (404, 422)
     assert "It offers: colours.pt2, gone.pt2." in ask(served, model="other").json()["detail"]
     with served.connect() as vault:
-        assert len(list(classify(vault.dataset("colours"), unlisted, local=True))) == 30
+        assert len(list(vault.dataset("colours").classify(unlisted, local=True))) == 30
         with pytest.raises(corevault.InvalidArgument, match="local=True"):
-            classify(vault.dataset("colours"), "colours.pt2", classes="RGB")
+            vault.dataset("colours").classify("colours.pt2", classes="RGB")
 
 
 def test_a_model_that_cannot_be_loaded_shows_no_path(served, tmp_path):
@@ -122,7 +121,7 @@ def test_a_model_that_fails_ends_the_stream_with_a_problem(served, monkeypatch):
     *_, end = lines(ask(served))
     assert (end["done"], end["problem"]["status"]) == (False, 503)
     with served.connect() as vault, pytest.raises(corevault.Unavailable, match="The model failed"):
-        list(classify(vault.dataset("colours"), "colours.pt2"))
+        list(vault.dataset("colours").classify("colours.pt2"))
 
 
 def test_a_broken_stream_is_taken_up_on_its_snapshot(served, monkeypatch):
@@ -138,7 +137,7 @@ def test_a_broken_stream_is_taken_up_on_its_snapshot(served, monkeypatch):
     expected = [prediction["name"] for prediction in lines(ask(served))[1:-1]]
     monkeypatch.setattr(route, "_answer", cut_short)
     with served.connect() as vault:
-        assert [found.name for found in classify(vault.dataset("colours"), "colours.pt2")] == expected
+        assert [found.name for found in vault.dataset("colours").classify("colours.pt2")] == expected
     assert skips == [0, 13, 26]
 
 
