@@ -13,12 +13,14 @@ from corevault_engine.errors import BadInput, Corrupt, Error
 from corevault_engine.images import pictures
 from corevault_engine.parallel import batches, ordered_map
 from corevault_engine.results import ImageInfo, Stored
+from corevault_engine.settings import DEFAULT_PSNR, MAX_PSNR
 
 Pixels = NDArray[Any]
 
 _PLAIN, _WITH_SIDECAR = b"\0", b"\1"  # the first byte of a record of cores
 _SIDECAR_SIZE = struct.Struct("<I")
 _BATCH_PIXEL_BYTES, _BATCH_IMAGES = 2 << 20, 256
+_SMOOTH_BYTES, _SMOOTH_EXTRA_DB = 12_000, 3.0
 
 
 class Record(NamedTuple):
@@ -67,12 +69,22 @@ def _encode(batch: Sequence[tuple[Order, pictures.Picture | Error]]) -> dict[int
             groups.setdefault((floor, format), {})[index] = picture.photograph
     coded: dict[int, tuple[bytes, float]] = {}
     for (floor, format), photographs in groups.items():
-        from corevault_engine import codec
-
-        coded.update(
-            zip(photographs, codec.encode_many(list(photographs.values()), floor, format), strict=True)
-        )
+        coded |= _encode_all(photographs, floor, format)
+        if floor >= DEFAULT_PSNR:  # a lower floor asks for the fewest bytes
+            smooth = {at: pixels for at, pixels in photographs.items() if _is_smooth(pixels, coded[at][0])}
+            coded |= _encode_all(smooth, min(floor + _SMOOTH_EXTRA_DB, MAX_PSNR), format)
     return coded
+
+
+def _encode_all(photographs: dict[int, Pixels], floor: float, format: str) -> dict[int, tuple[bytes, float]]:
+    from corevault_engine import codec
+
+    return dict(zip(photographs, codec.encode_many(list(photographs.values()), floor, format), strict=True))
+
+
+def _is_smooth(pixels: Pixels, cores: bytes) -> bool:
+    """At one PSNR these lose most of their faint texture, and move a CNN furthest. Keeping more is cheap."""
+    return len(cores) < min(pixels.size / 24, _SMOOTH_BYTES)
 
 
 def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] | None) -> Record:
@@ -105,16 +117,9 @@ def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] 
 
 
 def _score(picture: pictures.Picture) -> float | None:
-    from corevault_engine.robustness import screening
+    from corevault_engine.robustness.screened_files import score_picture
 
-    if picture.attachment:
-        return None
-    pixels = (
-        picture.photograph if picture.photograph is not None else pictures.read(picture.file(), mode="rgb")
-    )
-    if pixels.ndim > 3:  # several frames
-        return None
-    score = screening.score(pixels)
+    score = score_picture(picture)
     return score if math.isfinite(score) else None
 
 

@@ -102,8 +102,8 @@ def test_the_label_file_is_written_back(either, cli):
     Path("photos/metadata.csv").write_text("file_name,label,owner\ncat/1.jpg,7,=1+1\ncat/2.png,8,b\n")
     assert cli("put", "photos", "pets").code == 0
     cli("get", "pets/cat", "out")
-    rows = Path("out/metadata.csv").read_text("utf-8-sig").splitlines()
-    assert rows == ["file_name,label,owner", "cat/1.jpg.png,7,'=1+1", "cat/2.png,8,b"]
+    rows = Path("out/cat/metadata.csv").read_text("utf-8-sig").splitlines()
+    assert rows == ["file_name,label,owner", "1.jpg.png,7,'=1+1", "2.png,8,b"]
 
 
 def test_options_of_put(either, cli):
@@ -221,6 +221,14 @@ def test_a_full_disk(home, cli, monkeypatch):
     assert (failed.code, failed.err.count("the disk is full")) == (1, 5)
     assert not list(Path("vault").rglob("*.partial"))
     assert "3 as cores" in cli("put", "photos", "pets").out
+
+
+def test_a_full_standard_output(home):
+    with Path("/dev/full").open("w") as full:
+        ran = subprocess.run(
+            [sys.executable, "-m", "corevault", "status"], stdout=full, stderr=subprocess.PIPE
+        )
+    assert (ran.returncode, ran.stderr.splitlines()[-1]) == (1, b"The output: No space left on device.")
 
 
 def test_no_vault(cli, tmp_path):

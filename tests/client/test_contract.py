@@ -39,6 +39,14 @@ def test_grey_stays_grey_unless_rgb_is_asked_for(pets):
     assert np.array_equal(pets.get("grey.png", mode="rgb"), np.dstack([pets.get("grey.png")] * 3))
 
 
+def test_a_smooth_photograph_gets_more_than_the_default_floor(pets):
+    smooth = np.asarray(Image.fromarray(photo(1, 40, 60)).resize((300, 200), Image.BICUBIC))
+    report = pets.put_many([("smooth", smooth), ("detailed", photo(2, 200, 300))])
+    pets.put("small", smooth, psnr=36)
+    assert report.cores == 2
+    assert [int(pets.info(name).psnr) for name in ("smooth", "detailed", "small")] == [43, 40, 36]
+
+
 def test_exact_keeps_the_bytes_and_a_small_file_is_not_grown(pets):
     png, jpeg = encoded(photo()), encoded(photo(), "JPEG", quality=10, optimize=True)
     pets.put("a.png", png, exact=True)

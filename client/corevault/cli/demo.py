@@ -16,7 +16,7 @@ from corevault.cli.put import summary
 from corevault.cli.terminal import size_text
 from corevault_engine.errors import BadInput, MissingExtra, NotFound, Unavailable, needs_extra
 from corevault_engine.files import explained
-from corevault_engine.images.items import Item, Pixels
+from corevault_engine.images.items import Item, Notice, Pixels, Refusal
 from corevault_engine.settings import PutOptions
 
 MAX_IMAGES, ROWS_SHOWN, PICTURES_SHOWN, TILE = 300, 10, 3, 384
@@ -65,11 +65,11 @@ def demo(
             _classify(photos)
 
 
-def _items(folder: Path | None) -> Iterator[Item]:
+def _items(folder: Path | None) -> Iterator[Item | Refusal | Notice]:
     from corevault_engine.images.folders import walk
 
     if folder:
-        return islice((found for found in walk(folder) if isinstance(found, Item)), MAX_IMAGES)
+        return islice(walk(folder), MAX_IMAGES)
     with needs_extra("plots", "The demo, without a folder of your own,"):
         import skimage
     return (Item(name, Path(skimage.__file__).with_name("data") / name) for name in SAMPLES)
@@ -83,7 +83,7 @@ def _read_back(photos: corevault.Dataset, folder: Path | None, picture: Path) ->
 
     strips: list[Pixels] = []
     rows, stored = [], set(photos)
-    for item in (item for item in _items(folder) if item.name in stored):
+    for item in (item for item in _items(folder) if isinstance(item, Item) and item.name in stored):
         info, back = photos.info(item.name), photos.get(item.name, mode="rgb")
         original = pictures.read(bytes(sources.load(item.source)), mode="rgb")
         error = np.abs(original.astype(np.int16) - back)

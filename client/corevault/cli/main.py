@@ -81,7 +81,15 @@ app.add_typer(upkeep.store, name="store")
 
 def run(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="corevault")
+        try:
+            app(arguments, prog_name="corevault")
+        finally:
+            sys.stdout.flush()
     except Error as error:
         terminal.say(str(error))
         sys.exit(error.exit_code)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            terminal.say(f"{error.filename or 'The output'}: {error.strerror or error}.")
+        sys.stdout = None  # or Python would try the flush again, and complain, as it exits
+        sys.exit(1)

@@ -6,7 +6,6 @@ Names and labels are users' text, so nothing here reads markup or passes control
 import dataclasses
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from typing import Annotated
 import typer
 
 from corevault_engine.images.items import Refusal
+from corevault_engine.images.names import printable as printable
 from corevault_engine.results import Names
 
 SOME_REFUSED = 3
@@ -23,11 +23,6 @@ NAMES_SHOWN = 20
 DEGRADED = "Some stores did not take this write. `corevault repair` completes it once they are back."
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
-
-
-def printable(text: object) -> str:
-    """One line, with control characters and undecodable bytes spelled out."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def show(text: str) -> None:
