@@ -111,7 +111,9 @@ def operation_row(operation, folders):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="on the disk to measure; needs 2.5 GB for a million images")
+    parser.add_argument(
+        "folder", type=Path, help="on the disk to measure; needs some GB for a million images"
+    )
     parser.add_argument("--small", type=int, default=10_000)
     parser.add_argument("--large", type=int, default=1_000_000)
     options = parser.parse_args()
