@@ -2,6 +2,7 @@
 
 import multiprocessing
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,9 @@ from PIL import Image
 from tensorly.tt_tensor import TTTensor
 
 import corevault
+from corevault_engine.images import pictures
 from corevault_engine.limits import MAX_METADATA_BYTES
+from corevault_engine.parallel import core_count
 from tests.samples import decoded, encoded, photo, psnr, write_folder
 
 
@@ -279,6 +282,22 @@ def test_of_rival_writers_one_wins(pets):
         outcomes = list(pool.map(put, range(8)))
     assert sorted(outcomes) == ["refused"] * 7 + ["stored"]
     assert psnr(photo(outcomes.index("stored")), pets.get("a")) >= 40
+
+
+def test_no_more_files_are_decoded_at_once_than_there_are_cores(pets, monkeypatch):
+    examine, running, most = pictures.examine, [], []
+
+    def slowly(*arguments):
+        running.append(None)
+        most.append(len(running))
+        time.sleep(0.05)
+        running.pop()
+        return examine(*arguments)
+
+    monkeypatch.setattr(pictures, "examine", slowly)
+    with ThreadPoolExecutor(4 * core_count()) as pool:
+        list(pool.map(lambda number: pets.put(str(number), b"text"), range(4 * core_count())))
+    assert max(most) <= core_count()
 
 
 def test_a_dataset_survives_pickling_and_a_fork(pets):

@@ -1,9 +1,9 @@
-"""`corevault verify`, `repair`, `compact`, `key` and `store`. They work on the vault's folder."""
+"""`corevault verify`, `repair`, `compact`, `key` and `store`."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,6 @@ import corevault
 from corevault.cli import terminal
 from corevault.cli.options import VaultOption
 from corevault.cli.terminal import JsonFlag, counted
-
-if TYPE_CHECKING:
-    from corevault_engine.vault.opened import OpenVault
 
 QuickFlag = Annotated[bool, typer.Option("--quick", help="Only list the shards, without reading them.")]
 
@@ -26,19 +23,16 @@ store = typer.Typer(help="Change the stores.", no_args_is_help=True)
 @contextmanager
 def _working(
     vault: str, doing: str, *, all_packs: bool = True
-) -> Iterator[tuple["OpenVault", Callable[[int], None]]]:
+) -> Iterator[tuple[corevault.Vault, Callable[[int], None]]]:
     with corevault.connect(vault) as opened:
-        engine = opened._engine
         with terminal.progress(doing, lambda: opened.status().packs if all_packs else None) as advance:
-            yield engine, advance
+            yield opened, advance
 
 
 def verify(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = False) -> None:
     """Read and authenticate every shard. Exits 4 if any is missing or damaged."""
-    from corevault_engine.vault import health
-
-    with _working(vault, "Verifying") as (engine, advance):
-        report = health.verify(engine, quick=quick, advance=advance)
+    with _working(vault, "Verifying") as (opened, advance):
+        report = opened._backend.verify(quick, advance)
     _show_health(report, json)
     if not report.sound:
         _advise(
@@ -50,10 +44,8 @@ def verify(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = F
 
 def repair(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = False) -> None:
     """Rebuild missing and damaged shards and markers. Exits 1 if some are left."""
-    from corevault_engine.vault import health
-
-    with _working(vault, "Repairing") as (engine, advance):
-        report = health.repair(engine, quick=quick, advance=advance)
+    with _working(vault, "Repairing") as (opened, advance):
+        report = opened._backend.repair(quick, advance)
     _show_health(report, json)
     if not report.sound:
         _advise(report, DAMAGE_LEFT)
@@ -68,10 +60,8 @@ def compact(
     json: JsonFlag = False,
 ) -> None:
     """Drop deleted images, merge small packs, and clear up after crashed writes."""
-    from corevault_engine.vault import compaction
-
-    with _working(vault, "Compacting", all_packs=False) as (engine, advance):
-        report = compaction.compact(engine, now=now, advance=advance)
+    with _working(vault, "Compacting", all_packs=False) as (opened, advance):
+        report = opened._backend.compact(now, advance)
     _show_compaction(report, json)
     if report.left_behind:
         raise typer.Exit(1)
@@ -82,7 +72,8 @@ def rotate(vault: VaultOption = "", json: JsonFlag = False) -> None:
     """Rewrite everything under a new key, or finish a rotation that was cut off."""
     from corevault_engine.vault.rotation import rotate_key
 
-    with _working(vault, "Rewriting") as (engine, advance):
+    with _working(vault, "Rewriting") as (opened, advance):
+        engine = opened._engine
         report = rotate_key(engine, advance)
     _show_compaction(report, json)
     if engine.scheme.privacy == "encrypted":
@@ -107,8 +98,8 @@ def replace(old: str, new: str, vault: VaultOption = "", json: JsonFlag = False)
     """Fill the store NEW, and use it in place of OLD, which may be dead."""
     from corevault_engine.vault.replacement import replace_store
 
-    with _working(vault, "Filling") as (engine, advance):
-        report = replace_store(engine, old, new, advance)
+    with _working(vault, "Filling") as (opened, advance):
+        report = replace_store(opened._engine, old, new, advance)
     _show_health(report, json)
     if not report.sound:
         _advise(report, DAMAGE_LEFT)

@@ -123,6 +123,10 @@ def recover(
     else:
         terminal.show(f"Recovered {counted(report.packs, 'pack')} into {folder}.")
         show_datasets(report.datasets)
+        if report.leftovers:
+            terminal.show(
+                f"Left out {counted(report.leftovers, 'pack')} of writes that were never acknowledged."
+            )
         for problem in report.problems:
             terminal.show(problem)
         terminal.show_names("Lost", report.lost)

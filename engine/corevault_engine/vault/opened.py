@@ -1,5 +1,6 @@
 """An open vault: what every operation works on."""
 
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from corevault_engine.catalog.database import Catalog, state
 from corevault_engine.catalog.entries import name_tag
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.marker import MARKER_NAME
+from corevault_engine.parallel import core_count
 from corevault_engine.stores.locations import open_store
 from corevault_engine.stores.protocol import Store
 from corevault_engine.stores.quorum import StoreSet
@@ -26,6 +28,8 @@ class OpenVault:
         self.stores = StoreSet(open_stores(config.stores, config.folder), MARKER_NAME)
         self.keyring = Keyring(self.scheme, self.stores, key_file or key_file_path(self.scheme.vault_id))
         self.shards = Shards(self.scheme, self.stores, self.keyring)
+        # A small file can decode to gigabytes, and more at once than there are cores would be no faster.
+        self.coders = threading.Semaphore(core_count())
 
     def follow_config(self) -> bool:
         """Take up the stores that `store replace` has named since. Returns whether there were any."""

@@ -53,7 +53,9 @@ def prepare(vault: OpenVault, puts: Sequence[Put]) -> None:
             continue  # the reserving transaction has the last word
         if isinstance(recipe, Recipe):
             orders.append((put, Order(put.name, content, put.digest, recipe)))
-    for (put, order), record in zip(orders, make_records([order for _, order in orders]), strict=True):
+    with vault.coders:
+        records = list(make_records([order for _, order in orders]))
+    for (put, order), record in zip(orders, records, strict=True):
         if isinstance(record, Error):
             put.refusal = record
         else:
