@@ -10,7 +10,7 @@ demo: .venv/has-plots
 	$(BIN)/corevault demo $(if $(FOLDER),"$(FOLDER)")
 
 test: .venv/has-test .tools/ready
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ import typer
 import corevault
 from corevault.cli.main import app
 from tests.samples import decoded, photo, psnr, write_folder
-from tests.servers import free_port
+from tests.servers import free_port, program
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -70,6 +70,8 @@ def test_python_examples(page, folder):
 
 @pytest.mark.parametrize("page", ["README.md", "docs/rest.md"])
 def test_shell_examples(page, folder):
+    for name in ("curl", "jq"):
+        program(name)
     port = free_port()
     start = f"""corevault serve --port {port} & trap "kill $!" EXIT
 curl -s --retry 120 --retry-delay 1 --retry-connrefused http://127.0.0.1:{port}/healthz"""

@@ -25,7 +25,7 @@ def agreed_plan(backend: Backend, selection: Selection, purpose: str) -> Plan:
     plan = backend.plan(selection)
     if selection.snapshot is not None or not plan.images or not current():
         return plan
-    question = f"corevault/{backend.location}/{selection!r}/{purpose}"
+    question = f"corevault/{selection!r}/{purpose}"  # no location: ranks may reach one vault by several
     _asked[question] += 1
     store = distributed.distributed_c10d._get_default_store()
     proposal = json.dumps([plan.selection.snapshot, plan.images])

@@ -24,9 +24,11 @@ store = typer.Typer(help="Change the stores.", no_args_is_help=True)
 def _working(
     vault: str, doing: str, *, all_packs: bool = True
 ) -> Iterator[tuple[corevault.Vault, Callable[[int], None]]]:
-    with corevault.connect(vault) as opened:
-        with terminal.progress(doing, lambda: opened.status().packs if all_packs else None) as advance:
-            yield opened, advance
+    with (
+        corevault.connect(vault) as opened,
+        terminal.progress(doing, lambda: opened.status().packs if all_packs else None) as advance,
+    ):
+        yield opened, advance
 
 
 def verify(quick: QuickFlag = False, vault: VaultOption = "", json: JsonFlag = False) -> None:

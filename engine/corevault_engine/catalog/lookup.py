@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
@@ -34,7 +35,15 @@ def by_tags(connection: Connection, tags: Collection[str]) -> dict[str, Image]:
 
 
 def by_names(connection: Connection, selection: Selection, names: Collection[str]) -> list[Image]:
-    return _select(connection, selection, IMAGES.where(_c.name.in_(names), *_prefix_filter(selection)))
+    rows = connection.execute(_by_names(selection), {"names": list(names)}).all()
+    check_snapshot(connection, selection)
+    return list(map(to_image, rows))
+
+
+@lru_cache(maxsize=64)  # building the query would cost more than running it
+def _by_names(selection: Selection) -> Select[Any]:
+    named = _c.name.in_(bindparam("names", expanding=True))
+    return IMAGES.where(named, *_prefix_filter(selection), *_conditions(selection))
 
 
 def page(connection: Connection, selection: Selection, after: str, limit: int) -> list[Image]:
@@ -84,9 +93,12 @@ def dataset_totals(connection: Connection) -> list[DatasetInfo]:
 
 def check_snapshot(connection: Connection, selection: Selection) -> None:
     """Call this after reading, so that rows purged meanwhile do not go unnoticed."""
-    if selection.snapshot is not None and selection.snapshot < state(connection).oldest_snapshot:
+    if selection.snapshot is None:
+        return
+    now = state(connection)
+    if not now.oldest_snapshot <= selection.snapshot <= now.last_commit:
         raise SnapshotExpired(
-            "`corevault compact` has erased the snapshot that this reader was using. "
+            "This reader's snapshot was erased by `corevault compact`, or is from another catalog. "
             "Start reading again, from the dataset as it is now."
         )
 

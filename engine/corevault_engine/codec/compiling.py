@@ -71,7 +71,12 @@ class _PackageCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # The base class first imports all of Numba's NumPy support, and SciPy. Kernels use neither.
-        return self._load_overload(signature, context)
+        try:
+            return self._load_overload(signature, context)
+        except Exception:  # a damaged cache is compiled anew
+            with suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk must not stop a read

@@ -36,7 +36,8 @@ def write_header(flags: int, height: int, width: int) -> bytes:
 def read_header(data: bytes) -> Header:
     if data and data[0] > VERSION:
         raise NewerFormat(
-            f"These cores are in format {data[0]}, and this release reads up to {VERSION}. Upgrade corevault."
+            f"These cores are in format {data[0]}, and this release reads up to {VERSION}. "
+            "Upgrade corevault, or check that these are the bytes that `encode` returned."
         )
     if len(data) < _WIDE.size:
         raise corrupt("they are cut short")

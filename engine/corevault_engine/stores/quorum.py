@@ -1,14 +1,15 @@
 """Calls to a vault's stores at once: with deadlines, hedging, and a rest for those that fail."""
 
 import queue
-import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 from corevault_engine.errors import DiskFull, Unavailable
+from corevault_engine.stores.calls import Call
 from corevault_engine.stores.protocol import Store, StoreError, StoreFull
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ class Answers(Generic[T]):
 class _Health:
     read_seconds: float = 0.0  # a moving average
     rests_until: float = 0.0
-    stuck: set[threading.Thread] = field(default_factory=set)  # calls that nobody waits for any more
+    stuck: list[Call] = field(default_factory=list)  # calls that nobody waits for any more
 
     @property
     def resting(self) -> bool:
@@ -47,30 +48,26 @@ class _Health:
 
 
 class _Round(Generic[T]):
-    """The calls of one operation. Each has a daemon thread, so a frozen store holds up nothing else."""
+    """The calls of one operation. A frozen store holds up nothing else."""
 
     def __init__(self, stores: "StoreSet", call: Callable[[int], T]) -> None:
         self.answers: Answers[T] = Answers()
-        self.waiting: dict[int, tuple[threading.Thread, float]] = {}
+        self.waiting: dict[int, Call] = {}
         self._stores, self._call = stores, call
         self._done: queue.SimpleQueue[tuple[int, T | Exception]] = queue.SimpleQueue()
-        self._probes: dict[int, tuple[threading.Thread, float]] = {}
+        self._probes: dict[int, Call] = {}
         self._probe_at = time.monotonic() + PROBE_EVERY_SECONDS
 
     def ask(self, position: int) -> None:
-        thread = threading.Thread(target=self._run, args=(position,), daemon=True)
-        self.waiting[position] = thread, time.monotonic()
-        if len(self._stores.health[position].stuck) >= MAX_STUCK_CALLS:
-            self._done.put((position, StoreError("earlier calls are still unanswered")))
-        else:
-            thread.start()
+        self.waiting[position] = Call(partial(self._run, position))
 
     def _run(self, position: int) -> None:
         try:
+            if sum(call.running for call in self._stores.health[position].stuck) >= MAX_STUCK_CALLS:
+                raise StoreError("earlier calls are still unanswered")
             self._done.put((position, self._call(position)))
         except Exception as error:
             self._done.put((position, error))
-        self._stores.health[position].stuck.discard(threading.current_thread())
 
     def receive(self, until: float) -> tuple[int, float] | None:
         """The next store to answer or be found frozen, and the seconds it took. None at `until`."""
@@ -86,7 +83,7 @@ class _Round(Generic[T]):
                 continue
             if position in self.waiting:
                 break
-        _, began = self.waiting.pop(position)
+        began = self.waiting.pop(position).began
         if isinstance(answer, StoreError):
             self.answers.failures[position] = answer
             self._stores.rest(position)
@@ -103,26 +100,22 @@ class _Round(Generic[T]):
 
     def _find_frozen(self) -> int | None:
         for position in self.waiting:
-            probe, began = self._probes.get(position, (None, 0.0))
-            if not probe or not probe.is_alive():
-                probe = threading.Thread(target=self._stores.probe, args=(position,), daemon=True)
-                self._probes[position] = probe, time.monotonic()
-                probe.start()
-            elif time.monotonic() - began >= PROBE_SECONDS:
+            probe = self._probes.get(position)
+            if not probe or not probe.running:
+                self._probes[position] = Call(partial(self._stores.probe, position))
+            elif time.monotonic() - probe.began >= PROBE_SECONDS:
                 return position
         self._probe_at = time.monotonic() + PROBE_EVERY_SECONDS
         return None
 
     def _give_up(self, position: int) -> float:
-        thread, began = self.waiting.pop(position)
-        waited = time.monotonic() - began
+        call = self.waiting.pop(position)
+        waited = time.monotonic() - call.began
         self.answers.failures[position] = StoreError(f"no answer in {round(waited, 1):g} s")
         if waited >= MIN_HEDGE_SECONDS:
             self._stores.rest(position)
-            stuck = self._stores.health[position].stuck
-            stuck.add(thread)
-            if not thread.is_alive():
-                stuck.discard(thread)
+            health = self._stores.health[position]
+            health.stuck = [stuck for stuck in (*health.stuck, call) if stuck.running]
         return waited
 
 

@@ -2,11 +2,12 @@
 
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from corevault_engine.catalog import packs
 from corevault_engine.catalog.database import Catalog, state
-from corevault_engine.catalog.entries import name_tag
+from corevault_engine.catalog.entries import Pack, name_tag
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.parallel import core_count
@@ -28,6 +29,7 @@ class OpenVault:
         self.stores = StoreSet(open_stores(config.stores, config.folder), MARKER_NAME)
         self.keyring = Keyring(self.scheme, self.stores, key_file or key_file_path(self.scheme.vault_id))
         self.shards = Shards(self.scheme, self.stores, self.keyring)
+        self.committed_pack = lru_cache(maxsize=4096)(self._find_pack)  # these never change
         # A small file can decode to gigabytes, and more at once than there are cores would be no faster.
         self.coders = threading.Semaphore(core_count())
 
@@ -47,6 +49,10 @@ class OpenVault:
 
     def tag(self, dataset: str, name: str) -> str:
         return name_tag(self.scheme.vault_id, dataset, name)
+
+    def _find_pack(self, number: int) -> Pack:
+        with self.catalog.reading() as connection:
+            return packs.by_number(connection, number).pack
 
     def current_key(self) -> Key:
         """The one that new packs get."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from corevault_engine.catalog import lookup, packs
+from corevault_engine.catalog import lookup
 from corevault_engine.catalog.database import state
 from corevault_engine.catalog.entries import Entry, Image, Pack
 from corevault_engine.dispersal.layout import Layout
@@ -105,8 +105,7 @@ def runs(vault: OpenVault, images: Iterable[Image]) -> Iterator[Run]:
     """In storage order."""
     placed = sorted(((image.pack, image.entry) for image in images if image.pack), key=_place)
     for number, pairs in groupby(placed, key=lambda pair: pair[0]):
-        with vault.catalog.reading() as connection:
-            pack = packs.by_number(connection, number).pack
+        pack = vault.committed_pack(number)
         block_size = Layout(vault.scheme, pack.shard_size).block_size
         run: list[Entry] = []
         for _, entry in pairs:

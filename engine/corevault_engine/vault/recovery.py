@@ -133,5 +133,8 @@ def _finish(vault: OpenVault, report: RecoverReport, *, rotating: bool) -> None:
         # Deletions come last: a later relabelling outranks one that failed, and still needs the record.
         merging.bury(connection, state(connection).last_commit)
         packs.purge_history(connection, math.inf)
+        # The old catalog's snapshots would mean other images here, so the numbers start above them all.
+        first = time.time_ns() // 1000
+        set_state(connection, last_commit=first, oldest_snapshot=first)
         report.datasets = lookup.dataset_totals(connection)
         set_state(connection, complete=True, rotating=rotating or len(packs.keys_in_use(connection)) > 1)

@@ -48,6 +48,9 @@ def rotate_key(vault: OpenVault, advance: Progress = lambda _: None) -> CompactR
         )
         with vault.catalog.writing() as connection:
             key_id = state(connection).key_id
+            for pack, *_ in packs.in_states(connection, packs.State.UNREAD):  # this pass may have found more
+                if pack.key_id != key_id:
+                    packs.abandon(connection, pack.id, pack.key_id)
             remaining = packs.in_states(connection, *packs.HELD)
             if all(row.pack.key_id == key_id for row in remaining):
                 _publish(vault, [vault.keyring[key_id]])

@@ -20,8 +20,9 @@ from corevault_services.allowance import Allowance
 from corevault_services.callers import Caller, on_dataset
 from corevault_services.logs import log
 from corevault_services.problems import documented
-from corevault_services.reconstruction.routes import Count, Strict
+from corevault_services.reconstruction.routes import Count
 from corevault_services.streaming import stream_response
+from corevault_services.strict import Strict
 
 if TYPE_CHECKING:
     from corevault_engine.inference.classifier import Classifier

@@ -20,7 +20,7 @@ from corevault_services.problems import documented
 from corevault_services.reconstruction import representations
 from corevault_services.state import Held
 from corevault_services.streaming import file_response, stream_response
-from corevault_services.strict import Strict as Strict
+from corevault_services.strict import Strict
 
 router = APIRouter(prefix="/v1/datasets/{dataset}", tags=["reconstruction"], responses=documented(410))
 

@@ -64,6 +64,13 @@ def test_a_read_only_install_caches_for_the_user_until_any_source_changes(instal
     assert compilations(install, XDG_CACHE_HOME=install / "cache", HOME=install) == 1
 
 
+def test_a_damaged_cache_is_compiled_anew(tmp_path):
+    compilations(tmp_path, NUMBA_CACHE_DIR=tmp_path)
+    for cached in tmp_path.rglob("*.nbc"):
+        cached.write_bytes(b"")
+    assert [compilations(tmp_path, NUMBA_CACHE_DIR=tmp_path) for _ in range(2)] == [1, 0]
+
+
 def test_a_generic_cpu_with_nowhere_to_cache_gives_the_same_pixels(install):
     blocked = install / "corevault_engine/codec/__pycache__"
     assert compilations(install, NUMBA_CPU_NAME="generic", XDG_CACHE_HOME=blocked, HOME=blocked) == 1

@@ -1,6 +1,7 @@
 """Hedging, deadlines and resting. Stores wait on events, so no outcome depends on the machine's speed."""
 
 import threading
+import time
 
 import pytest
 
@@ -144,8 +145,8 @@ def test_a_frozen_store_gathers_only_so_many_threads(stores, monkeypatch):
         stores.ask_all(lambda at: stores[at].call(), positions=[0], seconds=0.01)
     stuck = list(stores.health[0].stuck)
     stores[0].running.set()
-    for thread in stuck:
-        thread.join()
+    while any(call.running for call in stuck):
+        time.sleep(0.01)
     assert stores[0].calls == 3
     assert ask_one(stores[0], stores[0].call) == stores.ask_all(lambda at: stores[at].call()).values[0]
 

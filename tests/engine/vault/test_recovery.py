@@ -1,12 +1,14 @@
 import itertools
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import corevault
 from corevault_engine.dispersal.layout import SEALED_PIECE_BYTES
 from corevault_engine.dispersal.marker import MARKER_NAME
+from corevault_engine.selection import Selection
 from corevault_engine.settings import PRIVACY_MODELS
 from corevault_engine.stores.folder import FolderStore
 from tests.engine.vault import rig
@@ -162,3 +164,16 @@ def test_a_newer_format_is_refused_by_name(vault, stores, tmp_path):
         corevault.connect(folder)
     with pytest.raises(corevault.NewerFormat, match="format version 7"):
         corevault.recover(tmp_path / "new", stores)
+
+
+def test_a_snapshot_of_the_lost_catalog_or_of_the_future_is_refused(vault, data, tmp_path):
+    fill(vault, "a")
+    fill(vault, "b")
+    before = vault._backend.plan(Selection(data.name, attachments=True)).selection
+    with pytest.raises(corevault.SnapshotExpired):
+        vault._backend.plan(replace(before, snapshot=before.snapshot + 1))
+    corevault.recover(tmp_path / "new", rig.locations(vault))
+    with corevault.connect(tmp_path / "new") as recovered:
+        with pytest.raises(corevault.SnapshotExpired):
+            recovered._backend.plan(before)
+        assert recovered._backend.plan(replace(before, snapshot=None)).images == 2

@@ -133,3 +133,14 @@ def test_keyless_vaults_say_so(make_vault):
         make_vault(privacy="open").rotate_key()
     with pytest.raises(corevault.InvalidArgument, match="no key file"):
         make_vault(privacy="half-open").export_key()
+
+
+def test_a_crashed_and_damaged_write_does_not_outlive_its_key(vault, data):
+    with cut_off():
+        data.put("a", blob("a", 600_000))
+    for shard in rig.shards_of(vault, rig.pack_rows(vault, "pending")[0])[:3]:
+        rig.flip(shard)
+    old = vault._engine.current_key()
+    data.delete("a")
+    vault.rotate_key()
+    assert_opens_nothing(vault, old)
