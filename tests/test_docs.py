@@ -92,7 +92,8 @@ def test_every_command_and_link(page):
         options = {name for parameter in command.params for name in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= options, line
 
-    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page]):
+    prose = re.sub("`[^`]+`", "", PAGES[page])
+    for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         file = (ROOT / page).parent / target if target else ROOT / page
         assert file.exists(), target
         if heading:

@@ -95,7 +95,7 @@ def test_the_old_store_is_given_up_only_once_the_vault_is_sound(cli, vault, tmp_
     assert "wipe" in err
 
 
-def test_upkeep_needs_the_folder(cli):
-    code, _, err = cli("verify", "--vault", f"http://127.0.0.1:{free_port()}")
+def test_work_on_the_key_needs_the_folder(cli):
+    code, _, err = cli("key", "rotate", "--vault", f"http://127.0.0.1:{free_port()}")
     assert code == 2
     assert "folder" in err

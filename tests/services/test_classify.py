@@ -102,7 +102,8 @@ def test_bad_requests_are_refused(served, body):
 
 def test_the_largest_numbers_do_no_harm(served):
     most = 1 << 53
-    assert len(lines(ask(served, top=most, batch_size=most, snapshot=most))) == 32
+    assert len(lines(ask(served, top=most, batch_size=most))) == 32
+    assert ask(served, snapshot=most).status_code == 410
     assert len(lines(ask(served, skip=most))) == 2
 
 

@@ -7,6 +7,7 @@ Resizing, blurring or JPEG softens a mask's borders, but leaves plateaus of one 
 """
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 import numba
@@ -65,7 +66,7 @@ def is_photograph(pixels: Pixels) -> bool:
     return gradual or found.close >= 0.3 * busy
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
 def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, int, int, int]:
     height, width, channels = pixels.shape
     places = (height - 2) * (width - 2)
@@ -129,7 +130,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
     )
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
 def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
     """How many there are, the patches on the largest, and those on the others."""
     plateaus = largest = total = 0
@@ -147,7 +148,7 @@ def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
     return plateaus, largest, total - largest
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
 def _close(centres: Pixels, contrasts: Pixels) -> int:
     """How many patches have less than half the contrast that far-apart pixels have at their median."""
     count = len(centres)
@@ -158,9 +159,13 @@ def _close(centres: Pixels, contrasts: Pixels) -> int:
     return int((2 * contrasts < median).sum())
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
 def _distance(first: int, second: int) -> int:
     """Between two packed pixels: the largest difference in any channel."""
     red = abs((first >> 16) - (second >> 16))
     green = abs((first >> 8 & 255) - (second >> 8 & 255))
     return max(red, green, abs((first & 255) - (second & 255)))
+
+
+with suppress(RuntimeError):  # no folder can be written: compile in each process
+    _survey.enable_caching()

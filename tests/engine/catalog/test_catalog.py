@@ -230,7 +230,7 @@ def test_scrubbing_takes_purged_names_out_of_the_tables_files(catalog, location)
 
 @pytest.mark.parametrize("location", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("prefix", ["", "a"])
-@pytest.mark.parametrize("snapshot", [None, 1])
+@pytest.mark.parametrize("snapshot", [None, 0])
 def test_frequent_questions_seek_to_their_rows(catalog, prefix, snapshot):
     selection = Selection("d", prefix, snapshot)
     questions = [
