@@ -18,6 +18,7 @@ from corevault_engine.images.items import Pixels
 _MIN_PATCHES, _MAX_PATCHES = 196, 1024
 _RICH = 6  # distinct values among a patch's nine; four regions meet at a corner, five hardly ever
 _ON_PLATEAU, _NEAR_PLATEAU = 1, 12  # distances from a flat patch's colour
+_NO_COLOUR = 1 << 24
 _MASK_NAME = re.compile(
     r"""
       (^|/) (mask|label|annotation|trimap|matte|depth|gt) s? /  # a folder
@@ -75,7 +76,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
     seen = np.zeros(4093, np.bool_)
     centres, contrasts = np.empty(count, np.int64), np.empty(count, np.int64)
     colours, is_flat = np.empty(count, np.int64), np.empty(count, np.bool_)
-    flat = hard = even = rich = 0
+    flat = hard = even = rich = values = 0
     straightness = 0.0
     for number in range(count):
         if count == places:
@@ -95,7 +96,9 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
             for other in range(9):
                 new &= (other >= index) | (patch[other] != patch[index])
             distinct += new
-            seen[np.uint32(patch[index]) % np.uint32(4093)] = True
+            slot = np.uint32(patch[index]) % np.uint32(4093)
+            values += not seen[slot]
+            seen[slot] = True
         colours[number], is_flat[number] = patch[4], distinct == 1
         if distinct == 1:
             flat += 1
@@ -123,7 +126,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
         rich,
         _close(centres[:rich], contrasts[:rich]),
         straightness,
-        int(seen.sum()),
+        values,
         plateaus,
         background,
         filled,
@@ -135,7 +138,8 @@ def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
     """How many there are, the patches on the largest, and those on the others."""
     plateaus = largest = total = 0
     taken = np.zeros(len(colours), np.bool_)
-    for colour in np.unique(colours[is_flat]):
+    colour = _next_flat(colours, is_flat, np.int64(-1))
+    while colour < _NO_COLOUR:
         on = near = 0
         for index in range(len(colours)):
             distance = _distance(colours[index], colour)
@@ -145,7 +149,17 @@ def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
             plateaus, largest, total = plateaus + 1, max(largest, on), total + on
             for index in range(len(colours)):
                 taken[index] |= _distance(colours[index], colour) <= _ON_PLATEAU
+        colour = _next_flat(colours, is_flat, colour)
     return plateaus, largest, total - largest
+
+
+@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
+def _next_flat(colours: Pixels, is_flat: Pixels, after: int) -> int:
+    """Plain loops, here and below: `np.unique` and its like take seconds to compile."""
+    least = _NO_COLOUR
+    for index in range(len(colours)):
+        least = min(least, colours[index] if is_flat[index] & (colours[index] > after) else _NO_COLOUR)
+    return least
 
 
 @numba.njit(nogil=True)  # type: ignore[untyped-decorator]
@@ -155,8 +169,13 @@ def _close(centres: Pixels, contrasts: Pixels) -> int:
     far = np.zeros(256, np.int64)
     for index in range(count):
         far[_distance(centres[index], centres[(index * 389 + count // 2) % count])] += 1
-    median = np.searchsorted(far.cumsum(), count // 2)
-    return int((2 * contrasts < median).sum())
+    median, nearer, close = 0, far[0], 0
+    while nearer < count // 2:
+        median += 1
+        nearer += far[median]
+    for contrast in contrasts:
+        close += 2 * contrast < median
+    return close
 
 
 @numba.njit(nogil=True)  # type: ignore[untyped-decorator]
