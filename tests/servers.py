@@ -115,21 +115,22 @@ class Minio:
 
 
 def unprivileged():
-    """Arguments for `subprocess`, as PostgreSQL refuses to run as root."""
-    return {"user": "nobody"} if os.geteuid() == 0 else {}
+    """The start of a command, as PostgreSQL refuses to run as root.
+
+    Another real user might not reach the checkout. In a user namespace, root only looks like one.
+    """
+    return [program("unshare"), "--map-user=65534", "--map-group=65534"] if os.geteuid() == 0 else []
 
 
 class Postgres:
     def __enter__(self):
         initdb, postgres = program("initdb"), program("postgres")
         self.folder, self.port = Path(tempfile.mkdtemp(prefix="corevault-postgres-")), free_port()
-        if user := unprivileged().get("user"):
-            shutil.chown(self.folder, user)
-        options = {"cwd": self.folder, "stdout": subprocess.DEVNULL, **unprivileged()}
+        options = {"cwd": self.folder, "stdout": subprocess.DEVNULL}
         create = [initdb, "--no-sync", "--auth=trust", "--username=corevault", "--encoding=UTF8", "data"]
-        subprocess.run(create, check=True, **options)
+        subprocess.run(unprivileged() + create, check=True, **options)
         command = [postgres, "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
-        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **options)
+        self.process = subprocess.Popen(unprivileged() + command, stderr=subprocess.DEVNULL, **options)
         ready = [program("pg_isready"), "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "corevault"]
         wait_until(lambda: subprocess.run(ready).returncode == 0, self.process)
         return self

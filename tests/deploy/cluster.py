@@ -132,19 +132,15 @@ class Cluster:
         if not command and (model := definition["build"].get("args", {}).get("MODEL")):
             self._fetch_model(model)
         command = command or [*(definition["entrypoint"] or ()), *definition["command"]]
-        (container.root / "log").touch()
-        if user := unprivileged() if service in ("catalog", "proxy") else {}:
-            for path in (*container.root.iterdir(), *container.root.glob("catalog/*")):
-                shutil.chown(path, user["user"])
+        as_user = unprivileged() if service in ("catalog", "proxy") else []
         with (container.root / "log").open("a") as log:
             container.process = subprocess.Popen(
-                [self._localized(word, container) for word in command],
+                as_user + [self._localized(word, container) for word in command],
                 env=self._environment(container),
                 cwd=container.root,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
-                **user,
             )
         self.containers.append(container)
         return container
@@ -182,7 +178,6 @@ class Cluster:
     def _new_container(self, service):
         address = self._fixed_addresses.get(service) or next(self._addresses)
         container = Container(service, address, Path(tempfile.mkdtemp(prefix=f"{service}-", dir=self.folder)))
-        container.root.chmod(0o755)
         for mount in self.services[service].get("volumes", ()):
             link = Path(self._localized(mount["target"], container))
             link.parent.mkdir(parents=True, exist_ok=True)
