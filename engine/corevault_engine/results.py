@@ -38,7 +38,7 @@ class Stored(NamedTuple):
 class WriteResult:
     name: str
     outcome: Outcome
-    info: ImageInfo | None = None  # None for a deletion, and for the repeat of a finished request
+    info: ImageInfo | None = None  # None for a deletion, and where the caller may not or cannot be told
     degraded: bool = False  # some stores lack it until `repair`
     other_label: bool = False  # the image was there already, and keeps a label or metadata that differ
 

@@ -1,5 +1,6 @@
 """The remote SDK over a connection that breaks."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,15 @@ def test_a_write_whose_answer_is_lost_is_made_once(serve, line):
             assert not line.cuts
     assert served.embedded.status().packs == 3
     assert [info.name for info in served.embedded.dataset("files").infos(attachments=True)] == ["a", "c"]
+
+
+def test_a_repeated_put_reports_what_it_stored(serve, line):
+    served = serve()
+    shutil.rmtree(served.embedded.status().stores[0].location)
+    line.cuts = [0]
+    with served.connect() as vault:
+        report = vault.dataset("files").put_many([("a", b"one")])
+    assert (report.attachments, report.skipped, report.degraded, line.cuts) == (1, 0, True, [])
 
 
 def test_a_stream_that_breaks_goes_on_where_it_stopped(serve, line):

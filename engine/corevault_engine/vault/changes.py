@@ -39,6 +39,7 @@ class Decision(NamedTuple):
     claim: Claim | None = None  # None if nothing is to be written
     record: bytes = b""
     other_label: bool = False
+    degraded: bool = False  # of a write that was made before
 
 
 class Situation(NamedTuple):

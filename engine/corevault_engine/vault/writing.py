@@ -7,8 +7,8 @@ from functools import cache
 
 from sqlalchemy import Connection
 
-from corevault_engine.catalog import journal
-from corevault_engine.catalog.entries import Entry, Pack, Tombstone
+from corevault_engine.catalog import journal, packs
+from corevault_engine.catalog.entries import Entry, Image, Pack, Tombstone
 from corevault_engine.errors import Error, Unavailable
 from corevault_engine.records import Recipe
 from corevault_engine.results import WriteResult
@@ -68,10 +68,10 @@ def _write_pack(vault: OpenVault, changes: Mapping[str, Change]) -> dict[str, Re
             continue
         entries, degraded = written
         results: dict[str, Result] = dict(refusals)
-        for tag, (outcome, entry, claim, _, other_label) in decisions.items():
+        for tag, (outcome, entry, claim, _, other_label, was_degraded) in decisions.items():
             info = to_info(entries.get(tag, entry)) if entry else None
             results[tag] = WriteResult(
-                changes[tag].name, outcome, info, degraded and bool(claim), other_label
+                changes[tag].name, outcome, info, degraded if claim else was_degraded, other_label
             )
         return results
     raise Unavailable(f"The write was overtaken or ran out of time {ATTEMPTS} times. Run the command again.")
@@ -94,7 +94,7 @@ def _decide(
         if error := denial(change.permit):
             refusals[tag] = error
         elif receipts.get(tag) in repeated:
-            decisions[tag] = Decision(change.outcome)
+            decisions[tag] = _repeat(connection, change, now[tag].image)
         else:
             try:
                 decision = change.decide(now[tag])
@@ -106,6 +106,15 @@ def _decide(
             elif isinstance(change, Put):
                 unprepared.append(change)
     return decisions, refusals, unprepared
+
+
+def _repeat(connection: Connection, change: Change, image: Image | None) -> Decision:
+    """A put that was made before is told what it stored, if the name still holds that."""
+    if not image or not image.pack or image.details.digest != change.intent:
+        return Decision(change.outcome)
+    return Decision(
+        change.outcome, image.entry, degraded=bool(packs.by_number(connection, image.pack).missing)
+    )
 
 
 def _receipts(changes: Mapping[str, Change]) -> dict[str, bytes]:
@@ -125,13 +134,15 @@ def _commit(
 ) -> tuple[dict[str, Entry], bool] | None:
     """The names' new states by tag, and whether they are degraded."""
     entries, records, tombstones = {}, [], []
-    for tag, (outcome, entry, claim, record, _) in decisions.items():
-        if claim and not entry:
+    for tag, (outcome, entry, claim, record, *_) in decisions.items():
+        if not claim:
+            continue
+        if not entry:
             tombstones.append(Tombstone(tag, version))
-        elif entry and outcome == "stored":
+        elif outcome == "stored":
             entries[tag] = entry._replace(version=version, born=version, length=len(record))
             records.append((entries[tag], record))
-        elif entry and claim:
+        else:
             entries[tag] = entry._replace(version=version)
             records.append((entries[tag]._replace(details=None), b""))
     receipts = _receipts({tag: changes[tag] for tag, decision in decisions.items() if decision.claim})
