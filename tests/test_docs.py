@@ -92,7 +92,7 @@ def test_every_command_and_link(page):
         options = {name for parameter in command.params for name in parameter.opts}
         assert {word for word in words if word.startswith("--")} <= options, line
 
-    prose = re.sub("`[^`]+`", "", PAGES[page])
+    prose = re.sub(r"`[^`\n]+`", "", PAGES[page])
     for target, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         file = (ROOT / page).parent / target if target else ROOT / page
         assert file.exists(), target

@@ -70,8 +70,8 @@ def test_a_nonce_for_each_shard_is_caught_among_more_packs_than_are_sampled(make
     nonces_from(monkeypatch, lambda cipher, position, _: cipher.shard_names[position][:NONCE_BYTES].encode())
     vault = make_vault(needed=2)
     for first in range(3):
-        fill(vault, 3, 3 * first)
-    assert shards(vault, 0)[0].stat().st_size > 2 * SEALED_PIECE_BYTES
+        fill(vault, 4, 4 * first)
+    assert min(shard.stat().st_size for shard in shards(vault, 0)) > 2 * SEALED_PIECE_BYTES
     monkeypatch.setattr("random.sample", lambda starts, count: list(starts)[:count])
     assert "repeated nonces" in alarms(vault.audit())
 
