@@ -4,6 +4,7 @@ python examples/ray_inference.py DATASET DEST --vault URL
 """
 
 import argparse
+from pathlib import Path
 
 import ray
 import timm
@@ -50,7 +51,8 @@ def main():
     options = parser.parse_args()
     with corevault.connect(options.vault) as vault:
         rows = predictions(vault.dataset(options.dataset), options.model, options.actors, options.gpus)
-        rows.write_parquet(options.dest)
+        # A worker would take a relative path from its own working folder.
+        rows.write_parquet(options.dest if "://" in options.dest else str(Path(options.dest).resolve()))
 
 
 if __name__ == "__main__":
