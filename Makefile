@@ -19,10 +19,11 @@ lint: .venv/has-test
 	$(BIN)/mypy deploy
 	$(BIN)/lint-imports
 
-$(BIN)/python:
+# Not python itself, which a venv that failed for want of ensurepip leaves behind.
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-.venv/has-%: pyproject.toml | $(BIN)/python
+.venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
