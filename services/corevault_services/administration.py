@@ -55,9 +55,9 @@ def list_datasets(caller: Annotated[Caller, on_vault(*_SEES_DATASETS, limited=Tr
 
 @router.get("/v1/status")
 def get_status(caller: Annotated[Caller, on_vault("read", "audit", limited=True)]) -> Status:
-    """The stores' health, by number. Scope: read or audit."""
-    found, token = status(caller.vault), caller.token
-    datasets = [d for d in found.datasets if token.has(*_SEES_DATASETS) and token.covers(d.name)]
+    """The stores' health, by number, and the totals of the token's datasets. Scope: read or audit."""
+    found = status(caller.vault, caller.token.datasets or None)
+    datasets = found.datasets if caller.token.has(*_SEES_DATASETS) else []
     return caller.service.redact.status(replace(found, datasets=datasets))
 
 

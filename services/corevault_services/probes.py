@@ -1,4 +1,4 @@
-"""Liveness, readiness and metrics. They need no token, and say nothing of any image."""
+"""Liveness and readiness, which need no token, and metrics. They say nothing of any image."""
 
 import threading
 import time
@@ -9,6 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from corevault_engine.errors import Error, Unavailable
 from corevault_engine.vault.status import check_stores
+from corevault_services.callers import on_vault
 from corevault_services.gate import Metrics
 from corevault_services.problems import documented
 from corevault_services.state import Service
@@ -42,8 +43,14 @@ def router(service: Service, metrics: Metrics) -> APIRouter:
             raise Unavailable(f"Not ready: {answering} stores can be used, and {needed} are needed.")
         return "ok\n"
 
-    @routes.get("/metrics", response_class=PlainTextResponse)
+    @routes.get(
+        "/metrics",
+        response_class=PlainTextResponse,
+        dependencies=[on_vault("audit")],
+        responses=documented(401, 403, 503),
+    )
     async def prometheus() -> Response:
+        """The traffic of every dataset together, so not for a token that is limited to some. Scope: audit."""
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return routes

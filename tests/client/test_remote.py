@@ -134,7 +134,7 @@ def test_a_batch_that_is_refused_while_it_is_sent(serve):
         pool.submit(rival.dataset("rival").put_many, files(lambda: (began.set(), release.wait(60))))
         assert began.wait(60)
         assert vault.dataset("files").put_many(files(release.set)).attachments == 24
-    assert 'status="429"' in httpx.get(f"{served.url}/metrics").text
+    assert 'status="429"' in served.request("GET", "/metrics").text
     assert [dataset.attachments for dataset in served.embedded.datasets()] == [24, 24]
 
 

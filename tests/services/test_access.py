@@ -8,6 +8,7 @@ import pytest
 
 import corevault
 from corevault_engine.access import SCOPES
+from tests.engine.vault import rig
 from tests.samples import encoded, photo
 
 IMAGE, DATASET = "/v1/datasets/{dataset}/images/{name}", "/v1/datasets/{dataset}"
@@ -32,6 +33,7 @@ ROUTES = {
     ("DELETE", DATASET): ({"delete"}, True, {"params": {"all": True}}),
     ("GET", "/v1/datasets"): ({"read", "infer", "delete"}, True, {}),
     ("GET", "/v1/status"): ({"read", "audit"}, True, {}),
+    ("GET", "/metrics"): ({"audit"}, False, {}),
     ("POST", "/v1/audits"): ({"audit"}, False, {}),
     ("GET", "/v1/audits"): ({"audit"}, False, {}),
     ("GET", "/v1/audits/{audit_id}"): ({"audit"}, False, {}),
@@ -43,7 +45,7 @@ ROUTES = {
     ("POST", "/v1/repair"): (set(), False, {}),
     ("POST", "/v1/compact"): (set(), False, {}),
 }
-PROBES = {("GET", "/healthz"), ("GET", "/readyz"), ("GET", "/metrics")}
+PROBES = {("GET", "/healthz"), ("GET", "/readyz")}
 
 
 @pytest.fixture
@@ -172,5 +174,33 @@ def test_the_access_log_names_who_did_what_and_the_log_names_nothing(serve, tmp_
         JsonLines().format(record) for record in caplog.records if record.name == "corevault.service"
     )
     assert '"route": "/v1/datasets/{dataset}/images/{name}", "status": 201' in logged
-    for text in (logged, httpx.get(f"{served.url}/metrics").text):
+    for text in (logged, served.request("GET", "/metrics").text):
         assert not any(word in text for word in ("private", "pets", served.token))
+
+
+def test_a_limited_token_sees_no_figure_that_other_datasets_move(served):
+    limited = served.new_token(*SCOPES, datasets=["other"])
+    size = served.embedded.dataset("other").put("a.txt", rig.blob(1, 1 << 20)).info.size
+    paths = [path for method, path in [*ROUTES, *PROBES] if method == "GET" and "{" not in path]
+
+    def seen():
+        return {path: served.request("GET", path, token=limited).text for path in paths}
+
+    def degrade(name):
+        served.embedded.dataset("pets").put(name, PNG)
+        rig.shards_of(served.embedded, rig.pack_rows(served.embedded)[-1])[0].unlink()
+        assert not served.embedded.verify().sound
+
+    degrade("b.png")  # how many stores can be lost is every user's business
+    before = seen()
+    degrade("c.png")
+    assert served.request("DELETE", "/v1/datasets/pets/images/a.png").is_success
+    degrade("d.png")
+    assert seen() == before
+
+    assert served.embedded.compact().retired
+    with served.connect(limited) as vault:
+        own = vault.status()
+    assert (own.packs, own.packs_to_erase, own.stored_bytes) == (1, 0, size // 3 * 5)
+    with served.connect(served.new_token("read")) as whole:
+        assert whole.status().stored_bytes == served.embedded.status().stored_bytes > 0

@@ -52,7 +52,7 @@ def wait_until(condition):
 
 
 def wait_for_metric(served, line):
-    wait_until(lambda: line in httpx.get(f"{served.url}/metrics").text)
+    wait_until(lambda: line in served.request("GET", "/metrics").text)
 
 
 def test_a_download_by_accept(served):

@@ -1,14 +1,18 @@
 """How the vault stands, from the catalog and the stores' markers. No shard is read."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection
 
 from corevault_engine.catalog import lookup, packs
 from corevault_engine.catalog.database import state
 from corevault_engine.catalog.packs import State
 from corevault_engine.dispersal.keys import Key
+from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import Unavailable
 from corevault_engine.results import Status, StoreStatus
+from corevault_engine.selection import Selection
 from corevault_engine.stores.quorum import Answers
 from corevault_engine.vault.markers import BadMarker
 from corevault_engine.vault.opened import OpenVault
@@ -34,15 +38,20 @@ def check_stores(vault: OpenVault, *, enough: int | None = None) -> Answers[str]
     )
 
 
-def status(vault: OpenVault) -> Status:
+def status(vault: OpenVault, only: Collection[str] | None = None) -> Status:
+    """Given `only`, it counts the packs, shards and bytes of those datasets alone."""
     scheme, answers = vault.scheme, check_stores(vault)
     with vault.catalog.reading() as connection:
         totals, datasets = packs.totals(connection), lookup.dataset_totals(connection)
         rotating = state(connection).rotating
+        gaps = {missing for kind, missing, _, _ in totals if kind == State.LIVE}
+        if only is not None:
+            datasets = [dataset for dataset in datasets if dataset.name in only]
+            totals = _own_totals(connection, scheme, [dataset.name for dataset in datasets])
     live = Counter({missing: count for kind, missing, count, _ in totals if kind == State.LIVE})
     holders = [
         [site for position, site in answers.values.items() if not missing >> position & 1]
-        for missing in live or [0]
+        for missing in gaps or [0]
     ]
     stores = [
         StoreStatus(
@@ -68,6 +77,23 @@ def status(vault: OpenVault) -> Status:
         stored_bytes=sum(size * (scheme.total - missing.bit_count()) for _, missing, _, size in totals),
         rotating=rotating,
     )
+
+
+def _own_totals(
+    connection: Connection, scheme: Scheme, datasets: list[str]
+) -> list[tuple[State, int, int, int]]:
+    """Like `packs.totals`, but a pack that datasets share counts for just these records' part of a shard."""
+    record_bytes: Counter[int] = Counter()
+    for dataset in datasets:
+        for part in lookup.parts(connection, Selection(dataset, attachments=True)):
+            record_bytes[part.id] += part.size
+    groups = defaultdict(list)
+    for row in packs.in_states(connection, State.LIVE):
+        if row.pack.number in record_bytes:
+            groups[row.missing].append(record_bytes[row.pack.number])
+    return [
+        (State.LIVE, missing, len(sizes), sum(sizes) // scheme.needed) for missing, sizes in groups.items()
+    ]
 
 
 def _sites_to_spare(sites: Sequence[str], needed: int) -> int:
