@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from corevault_engine.stores.folder import FolderStore
 from tests.engine.vault import rig
 from tests.servers import free_port
 
@@ -93,6 +94,16 @@ def test_the_old_store_is_given_up_only_once_the_vault_is_sound(cli, vault, tmp_
     code, _, err = cli("store", "replace", second, tmp_path / "new-2")
     assert code == 0
     assert "wipe" in err
+
+
+def test_a_new_disk_in_the_same_place_is_named_twice(cli, vault, monkeypatch):
+    store = rig.folders(vault)[0]
+    shutil.rmtree(store)
+    monkeypatch.setattr(FolderStore, "file_system", lambda _: "a new one")
+    code, _, err = cli("repair")
+    assert (code, "name that store twice" in err, store.exists()) == (1, True, False)
+    code, _, err = cli("store", "replace", store, store)
+    assert (code, "wipe" in err, cli("verify").code) == (0, False, 0)
 
 
 def test_work_on_the_key_needs_the_folder(cli):

@@ -14,7 +14,10 @@ from corevault.cli.terminal import JsonFlag, counted
 
 QuickFlag = Annotated[bool, typer.Option("--quick", help="Only list the shards, without reading them.")]
 
-DAMAGE_LEFT = "Some damage is left. Bring its store back, or use `corevault store replace`."
+DAMAGE_LEFT = (
+    "Some damage is left. Bring its store back, or use `corevault store replace OLD NEW`. "
+    "For a new disk that is mounted in the same place, name that store twice."
+)
 
 key = typer.Typer(help="Rotate or back up the key.", no_args_is_help=True)
 store = typer.Typer(help="Change the stores.", no_args_is_help=True)
@@ -97,19 +100,24 @@ def export(vault: VaultOption = "") -> None:
 
 @store.command()
 def replace(old: str, new: str, vault: VaultOption = "", json: JsonFlag = False) -> None:
-    """Fill the store NEW, and use it in place of OLD, which may be dead."""
+    """Fill the store NEW, and use it in place of OLD, which may be dead or the same place."""
+    from corevault_engine.vault.creation import pinned_location
     from corevault_engine.vault.replacement import replace_store
 
     with _working(vault, "Filling") as (opened, advance):
-        report = replace_store(opened._engine, old, new, advance)
+        engine = opened._engine
+        report = replace_store(engine, old, new, advance)
     _show_health(report, json)
     if not report.sound:
         _advise(report, DAMAGE_LEFT)
-        terminal.say(f"{old} is no longer used. Keep its shards until `corevault verify` finds nothing.")
+    if {old, pinned_location(old, engine.config.folder)}.isdisjoint(engine.config.stores):
+        terminal.say(
+            f"{old} is no longer used. Its shards are left for you to wipe, unless {new} is the same place."
+            if report.sound
+            else f"{old} is no longer used. Keep its shards until `corevault verify` finds nothing."
+        )
+    if not report.sound:
         raise typer.Exit(1)
-    terminal.say(
-        f"{old} is no longer used. Its shards are left for you to wipe, unless {new} is the same place."
-    )
 
 
 def _advise(report: corevault.HealthReport, on_damage: str) -> None:

@@ -20,6 +20,14 @@ class FolderStore:
             device = self.folder.stat().st_dev
         return f"disk {os.major(device)}:{os.minor(device)}"
 
+    def file_system(self) -> str:
+        """The one that a write would land on now. Unlike `site`, it stays the same over a reboot."""
+        with self._errors():
+            folder = Path(os.path.realpath(self.folder))
+            mount_point = next(filter(os.path.ismount, (folder, *folder.parents)))
+            nearest = next(filter(Path.exists, (folder, *folder.parents)))
+            return f"{os.statvfs(nearest).f_fsid:x} at {mount_point}"
+
     def prepare(self) -> None:
         with self._errors():
             make_folder(self.folder)

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from corevault_engine.dispersal.scheme import FORMAT_VERSION, Scheme
@@ -20,6 +20,7 @@ class Config:
     scheme: Scheme
     stores: tuple[str, ...]  # by position; a relative folder lies inside the vault folder
     catalog_url: str | None  # None for SQLite
+    file_systems: dict[str, str] = field(default_factory=dict)  # where each folder store was last seen sound
 
     @property
     def catalog(self) -> Path | str:
@@ -41,6 +42,7 @@ class Config:
             "needed": self.scheme.needed,
             "stores": self.stores,
             "catalog": self.catalog_url,
+            "file_systems": self.file_systems,
         }
         with explained(self.folder):
             write_atomically(self.folder / CONFIG_FILE, json.dumps(fields, indent=2).encode(), mode=0o600)
@@ -61,7 +63,7 @@ def load_config(folder: Path) -> Config:
             )
         stores = tuple(map(str, fields["stores"]))
         scheme = Scheme(fields["vault"], fields["privacy"], fields["needed"], len(stores))
-        return Config(folder, scheme, stores, fields["catalog"])
+        return Config(folder, scheme, stores, fields["catalog"], dict(fields.get("file_systems", {})))
     except (ValueError, TypeError, KeyError) as error:
         raise Corrupt(
             f"{file} is damaged ({error}). Mend it, or make a new vault folder with `corevault recover`."

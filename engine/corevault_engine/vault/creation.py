@@ -17,6 +17,7 @@ from corevault_engine.vault.config import CONFIG_FILE, STORES_FOLDER, Config, ne
 from corevault_engine.vault.keyring import KEY_FILE_VARIABLE, save_keys
 from corevault_engine.vault.markers import claim_unused, put_marker, remove_marker
 from corevault_engine.vault.opened import OpenVault
+from corevault_engine.vault.remarking import with_file_systems
 
 DEFAULT_STORE_COUNT = 5
 
@@ -52,6 +53,7 @@ def create_vault(
         for position, store in enumerate(vault.stores.stores):
             _mark(vault, position, key)
             undo.callback(_unmark, store)
+        vault.config = with_file_systems(vault, vault.stores.positions)
         vault.config.save()
         with vault.catalog.writing() as connection:
             set_state(connection, complete=True)

@@ -24,19 +24,27 @@ Progress = Callable[[int], None]
 
 def verify(vault: OpenVault, *, quick: bool = False, advance: Progress = lambda _: None) -> HealthReport:
     """Authenticate every piece of every shard; or, if `quick`, only list them. `advance` counts packs."""
-    return _Inspection(vault, check_stores(vault).failures, quick, mend=False).run(advance)
+    problems = check_stores(vault).failures
+    remarking.note_file_systems(vault, problems)
+    return _Inspection(vault, problems, quick, mend=False).run(advance)
 
 
-def repair(vault: OpenVault, *, quick: bool = False, advance: Progress = lambda _: None) -> HealthReport:
-    """Rebuild what `verify` would find. The report has what was rebuilt and what is left."""
+def repair(
+    vault: OpenVault, *, quick: bool = False, advance: Progress = lambda _: None, named: Collection[int] = ()
+) -> HealthReport:
+    """Rebuild what `verify` would find. The report has what was rebuilt and what is left.
+
+    An empty folder on another file system than its store was is filled only if its position is `named`.
+    """
     vault.current_key()
     problems = check_stores(vault).failures
-    if problems and (unmarked := remarking.markable(vault, problems)):
+    if problems and (unmarked := remarking.markable(vault, problems, named)):
         # Once it has a marker a wiped store counts, so the catalog first learns what it lacks.
         blank = dict.fromkeys(unmarked, BadMarker())
         _Inspection(vault, problems | blank, quick=True, mend=False).run(lambda _: None)
         remarking.mark(vault, unmarked)
         problems = check_stores(vault).failures
+    remarking.note_file_systems(vault, problems)
     return _Inspection(vault, problems, quick, mend=True).run(advance)
 
 

@@ -1,24 +1,33 @@
 """The first step of `repair`: new markers for the stores that have lost theirs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 from corevault_engine.dispersal.marker import MARKER_NAME, Marker, write_marker
-from corevault_engine.errors import WrongKey
+from corevault_engine.errors import Error, WrongKey
 from corevault_engine.stores.folder import FolderStore
 from corevault_engine.stores.protocol import StoreError
-from corevault_engine.vault.markers import MARK_SECONDS, BadMarker, NewerMarker, claimed_marker
+from corevault_engine.vault.config import Config
+from corevault_engine.vault.markers import MARK_SECONDS, BadMarker, NewerMarker, NoMarker, claimed_marker
 from corevault_engine.vault.opened import OpenVault
 
 
-def markable(vault: OpenVault, problems: Mapping[int, StoreError]) -> set[int]:
-    """Those of these stores that are ours and answer. A wiped one gets its folder or bucket again."""
+def markable(vault: OpenVault, problems: Mapping[int, StoreError], named: Collection[int] = ()) -> set[int]:
+    """Those of these stores that are ours and answer. A wiped one gets its folder or bucket again.
+
+    The user vouches for the places of those `named`.
+    """
     scheme = vault.scheme
     outvoted = scheme.total - len(problems) >= scheme.needed
 
     def examine(position: int) -> bool:
         store = vault.stores[position]
-        # A folder whose parent is gone too is an unmounted disk, not a wiped store.
-        if isinstance(store, FolderStore) and not store.folder.parent.is_dir():
+        if (
+            isinstance(store, FolderStore)
+            and position not in named
+            and not _is_in_place(vault, position, store)
+        ):
             return False
         store.prepare()
         try:
@@ -35,6 +44,52 @@ def markable(vault: OpenVault, problems: Mapping[int, StoreError]) -> set[int]:
             vault, vault.stores.ask_all(lambda at: claimed_marker(vault.stores[at]), positions=found).values
         )
     return found
+
+
+def _is_in_place(vault: OpenVault, position: int, store: FolderStore) -> bool:
+    """An empty mount point looks like a wiped store, but lies on another file system."""
+    if not store.folder.is_dir():
+        return store.folder.parent.is_dir() and _has_not_moved(vault, position, store)
+    try:
+        claimed_marker(store)
+    except NoMarker:
+        keys = vault.keyring.loaded()
+        return _has_not_moved(vault, position, store) or any(
+            key.pack_id(listed.name, position) for listed in store.list() for key in keys
+        )
+    except (BadMarker, NewerMarker):
+        pass
+    return True
+
+
+def _has_not_moved(vault: OpenVault, position: int, store: FolderStore) -> bool:
+    return vault.config.file_systems.get(vault.config.stores[position]) == store.file_system()
+
+
+def with_file_systems(vault: OpenVault, positions: Collection[int]) -> Config:
+    """The config, with the file systems of those of these stores that have their markers."""
+    config = vault.config
+    folders = {at: store for at in positions if isinstance(store := vault.stores[at], FolderStore)}
+
+    def look(position: int) -> str:
+        found = folders[position].file_system()
+        vault.shards.marker(position)  # afterwards, in case the disk has just been unmounted
+        return found
+
+    known = {location: found for location, found in config.file_systems.items() if location in config.stores}
+    seen = vault.stores.ask_all(look, positions=folders).values
+    return replace(config, file_systems=known | {config.stores[at]: found for at, found in seen.items()})
+
+
+def note_file_systems(vault: OpenVault, problems: Collection[int]) -> None:
+    """Follow the sound stores that were moved to another disk under the same path."""
+    before = vault.config
+    if (after := with_file_systems(vault, set(vault.stores.positions) - set(problems))) != before:
+        with suppress(Error), vault.catalog.writing():  # the vault folder may be full or read-only
+            vault.follow_config()
+            if vault.config == before:  # `store replace` saves it under the same lock
+                after.save()
+                vault.follow_config()
 
 
 def mark(vault: OpenVault, positions: set[int]) -> None:

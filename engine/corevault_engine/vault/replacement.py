@@ -1,4 +1,4 @@
-"""`store replace`: move one position to a new store."""
+"""`store replace`: move one position to a new store, or to a new disk in the same place."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +25,8 @@ def replace_store(vault: OpenVault, old: str, new: str, advance: Progress = lamb
     vault.follow_config()
     folder, stores = vault.config.folder, vault.config.stores
     old, new = (name if name in stores else pinned_location(name, folder) for name in (old, new))
+    if old == new and old in stores:
+        return repair(vault, quick=True, advance=advance, named=[stores.index(old)])
     former = open_store(old, folder)
     if old in stores:
         position = stores.index(old)

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -134,6 +137,69 @@ def test_repair_leaves_another_vaults_store_and_an_unmounted_disk(make_vault, tm
     assert [path.read_bytes() for path in stores[1].iterdir()] == [
         (rig.folders(other)[1] / MARKER_NAME).read_bytes()
     ]
+
+
+@pytest.fixture
+def mounted(monkeypatch):
+    """The id of the file system that is mounted at each folder."""
+    mounts, statvfs, ismount = {}, os.statvfs, os.path.ismount
+
+    def facts(path):
+        found = [number for point, number in mounts.items() if Path(path).is_relative_to(point)]
+        return SimpleNamespace(f_fsid=found[0]) if found else statvfs(path)
+
+    monkeypatch.setattr(os, "statvfs", facts)
+    monkeypatch.setattr(os.path, "ismount", lambda path: Path(path) in mounts or ismount(path))
+    return mounts
+
+
+def empty(folder):
+    shutil.rmtree(folder)
+    folder.mkdir()
+
+
+@pytest.mark.parametrize("inside", [".", "shards"])
+@pytest.mark.parametrize("known_from", ["init", "verify", "repair", "replace", "nothing"])
+def test_repair_does_not_fill_an_empty_mount_point(make_vault, stores, mounted, tmp_path, inside, known_from):
+    point = tmp_path / "mnt"
+    if known_from in ("init", "replace", "nothing"):
+        mounted[point] = 7
+    vault = make_vault([stores[0] if known_from == "replace" else point / inside, *stores[1:]])
+    fill(vault, "a")
+    mounted[point] = 7  # otherwise the store has been moved to a disk of its own, under the same path
+    if known_from == "replace":
+        vault.replace_store(stores[0], point / inside)
+    elif known_from in ("verify", "repair"):
+        assert getattr(vault, known_from)(quick=True).sound
+    del mounted[point]
+    empty(point)
+    if known_from == "nothing":
+        _, vault = rig.recover(vault, tmp_path / "recovered")
+    for _ in range(2):
+        assert "is the disk mounted" in vault.repair().stores[0].problem
+    assert not any(point.iterdir())
+
+
+@pytest.mark.parametrize("privacy", PRIVACY_MODELS)
+def test_a_wiped_disk_is_refilled_and_a_new_one_once_it_is_named(make_vault, stores, mounted, privacy):
+    mounted[stores[0]] = 7
+    vault = make_vault(stores, privacy=privacy)
+    fill(vault, "a")
+    empty(stores[0])
+    assert vault.repair().stores[0].rebuilt == 1
+    empty(stores[0])
+    mounted[stores[0]] = 8  # as a container sees the empty mount point of its host, too
+    assert not vault.repair().sound
+    assert vault.replace_store(stores[0], stores[0]).stores[0].rebuilt == 1
+    empty(stores[0])
+    assert vault.repair().sound
+
+
+def test_its_shards_vouch_for_a_disk_without_a_marker(vault, stores, mounted):
+    fill(vault, "a")
+    mounted[stores[0]] = 7
+    (stores[0] / MARKER_NAME).unlink()
+    assert vault.repair().sound
 
 
 def test_a_key_and_catalog_from_before_a_rotation_cannot_take_the_markers_back(vault, tmp_path, monkeypatch):

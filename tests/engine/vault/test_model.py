@@ -143,6 +143,9 @@ class VaultAndDict(RuleBasedStateMachine):
     @rule()
     def heal(self):
         self.faults.clear()
+        config = self.vault._engine.config
+        for store in set(config.stores) - set(config.file_systems):  # never seen since `recover`
+            self.vault.replace_store(store, store)
         report = self.vault.repair()
         if report.unknown_packs:
             assert self.recovered_blind
