@@ -11,6 +11,7 @@ from corevault_engine.catalog.packs import PackRow, State
 from corevault_engine.parallel import batches
 from corevault_engine.results import CompactReport
 from corevault_engine.stores.quorum import BASE_SECONDS
+from corevault_engine.vault import late_shards
 from corevault_engine.vault.inventory import Inventory
 from corevault_engine.vault.opened import OpenVault
 
@@ -54,6 +55,9 @@ class Erasure:
     def finish(self) -> None:
         """Erase what is due, and say where deleted bytes may live on."""
         self.erase_packs()
+        late, failures = late_shards.erase(self._vault, self._inventory)
+        self._report.erased += late
+        self._away |= failures
         notes = self._report.left_behind
         if self._held:
             notes.append(

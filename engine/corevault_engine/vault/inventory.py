@@ -19,6 +19,7 @@ from corevault_engine.vault.shards import Shards
 
 LIST_SECONDS = 3600  # for a store that keeps answering
 MAX_SHARD_BYTES = 1 << 36  # far above any real one
+SHARD_NAME = re.compile("[0-9a-f]{64}")
 PARTIAL_FILE = re.compile(rf"([0-9a-f]{{48}}|{MARKER_NAME})\.[0-9a-f]{{16}}{re.escape(PARTIAL_SUFFIX)}")
 
 
@@ -36,6 +37,7 @@ class Inventory:
     packs: dict[bytes, Found]
     partial_files: dict[int, list[Listed]]  # by position: what cut-off writes to a folder left
     unlisted: dict[int, StoreError]
+    unclaimed: dict[int, list[str]]  # by position: names like a shard's that none of the keys made
 
     def holders(self, pack_id: bytes) -> dict[int, int]:
         """The size of the pack's shard, by position."""
@@ -60,9 +62,9 @@ def take_inventory(shards: Shards, keys: Sequence[Key], skipped: dict[int, Store
         seconds=LIST_SECONDS,
         positions=positions,
     )
-    inventory = Inventory({}, {}, skipped | answers.failures)
-    for position, (shard_sizes, partial_files) in answers.values.items():
-        inventory.partial_files[position] = partial_files
+    inventory = Inventory({}, {}, skipped | answers.failures, {})
+    for position, (shard_sizes, partial_files, unclaimed) in answers.values.items():
+        inventory.partial_files[position], inventory.unclaimed[position] = partial_files, unclaimed
         for (pack_id, key_id), size in shard_sizes.items():
             inventory.packs.setdefault(pack_id, Found(pack_id, key_id)).sizes[position] = size
     return inventory
@@ -70,8 +72,8 @@ def take_inventory(shards: Shards, keys: Sequence[Key], skipped: dict[int, Store
 
 def _sort_out(
     listing: Iterable[Listed], keys: Sequence[Key], position: int
-) -> tuple[dict[tuple[bytes, str], int], list[Listed]]:
-    sizes, partial_files = {}, []
+) -> tuple[dict[tuple[bytes, str], int], list[Listed], list[str]]:
+    sizes, partial_files, unclaimed = {}, [], []
     for listed in listing:
         if PARTIAL_FILE.fullmatch(listed.name):
             partial_files.append(listed)
@@ -79,7 +81,11 @@ def _sort_out(
             pack_id = key.pack_id(listed.name, position)
             if pack_id and listed.name == key.shard_name(pack_id, position):
                 sizes[pack_id, key.id] = listed.size
-    return sizes, partial_files
+                break
+        else:
+            if SHARD_NAME.fullmatch(listed.name):
+                unclaimed.append(listed.name)
+    return sizes, partial_files, unclaimed
 
 
 def open_found(shards: Shards, found: Found, number: int) -> tuple[Pack, Manifest] | None:

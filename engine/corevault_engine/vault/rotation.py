@@ -9,6 +9,7 @@ from corevault_engine.dispersal.marker import MARKER_NAME, write_marker
 from corevault_engine.errors import InvalidArgument, Unavailable
 from corevault_engine.results import CompactReport
 from corevault_engine.stores.protocol import StoreError
+from corevault_engine.vault import late_shards
 from corevault_engine.vault.compaction import compact
 from corevault_engine.vault.health import Progress
 from corevault_engine.vault.keyring import key_file_text, save_keys
@@ -35,6 +36,7 @@ def rotate_key(vault: OpenVault, advance: Progress = lambda _: None) -> CompactR
         # Every store has answered, and without the old key these could never be read anyway.
         for found in unreadable:
             packs.abandon(connection, found.id, found.key_id)
+        late_shards.keep_names(vault, connection)
 
     total = CompactReport()
     for _ in range(PASSES):

@@ -1,10 +1,11 @@
 import stat
+from unittest import mock
 
 import pytest
 
 import corevault
 from corevault_engine.dispersal.marker import MARKER_NAME, read_marker
-from corevault_engine.vault import committing, rotation
+from corevault_engine.vault import committing, late_shards, rotation
 from corevault_engine.vault.inventory import take_inventory
 from corevault_engine.vault.shards import Shards
 from tests.engine.vault import rig
@@ -76,6 +77,38 @@ def test_a_write_that_a_whole_rotation_overtakes_is_made_again(vault, stage, sam
         expected = fill(writer, "a")
     assert contents(vault) == expected
     assert_opens_nothing(vault, old)
+
+
+@with_a_key
+@pytest.mark.parametrize("on_postgres", [False, True])
+def test_compact_erases_what_a_killed_writer_landed_after_rotations(
+    make_vault, stores, privacy, on_postgres, request
+):
+    catalog = request.getfixturevalue("postgres").new_database() if on_postgres else None
+    vault = make_vault(stores, privacy=privacy, catalog=catalog)
+    expected, old = fill(vault, "a"), vault._engine.current_key()
+    with cut_off():
+        fill(vault, "late")
+    held_up = {path: path.read_bytes() for path in rig.shards_of(vault, rig.pack_rows(vault, "pending")[0])}
+    for path in held_up:
+        path.unlink()
+    vault.rotate_key(), vault.rotate_key()
+    foreign = stores[0] / ("ab" * 32)
+    for path, shard in {**held_up, foreign: b"another program's"}.items():
+        path.write_bytes(shard)
+    report = second_handle(vault).compact()
+    assert_opens_nothing(vault, old)
+    assert (report.erased, report.left_behind, foreign.exists()) == (1, [], True)
+    assert contents(vault) == expected
+
+
+def test_live_shards_stay_when_the_key_file_has_lost_their_key(vault):
+    fill(vault, "a")
+    before, engine = set(rig.stored_files(vault)), vault._engine
+    with meanwhile(rotation, "compact", mock.Mock(side_effect=rig.CutOff)), pytest.raises(rig.CutOff):
+        vault.rotate_key()
+    assert late_shards.erase(engine, take_inventory(engine.shards, [engine.current_key()], {})) == (0, {})
+    assert set(rig.stored_files(vault)) == before
 
 
 def test_constant_relabelling_does_not_hold_it_up(vault, data, monkeypatch):
