@@ -44,7 +44,7 @@ def wait_until(ready, process, seconds=90):
 
 def answers(url):
     try:
-        return httpx.get(url, trust_env=False).status_code == 200
+        return httpx.get(url, trust_env=False, verify=False).status_code == 200
     except httpx.TransportError:
         return False
 
@@ -95,6 +95,14 @@ class Minio:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def use_tls(self, certificate):
+        """Before it starts. `certificate` is trustme's."""
+        folder = self.folder / ".minio" / "certs"
+        folder.mkdir(parents=True)
+        certificate.cert_chain_pems[0].write_to_path(folder / "public.crt")
+        certificate.private_key_pem.write_to_path(folder / "private.key")
+        self.url = self.url.replace("http:", "https:")
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)

@@ -2,9 +2,11 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from http import HTTPStatus
 from typing import TYPE_CHECKING
 
 import urllib3
@@ -14,10 +16,12 @@ from minio.credentials.providers import AWSConfigProvider, EnvAWSProvider
 from minio.helpers import MAX_PART_SIZE
 
 from corevault_engine.stores.protocol import Listed, NoSuchObject, StoreError, StoreFull
+from corevault_engine.stores.ranges import RangeReader
 
 if TYPE_CHECKING:
     from corevault_engine.stores.locations import S3Address
 
+RETRIES, RETRIED_STATUSES = 2, (500, 502, 503, 504)
 SILENCE_SECONDS = 5
 BUSY_SECONDS = 30  # a server is silent while it makes a write durable, or gathers a listing
 
@@ -43,7 +47,7 @@ class S3Store:
     def connect(self, credentials: Credentials | None, seconds: float | None = None) -> Minio:
         """A client with short time-outs; an anonymous one without credentials."""
         # Another store is asked sooner than this one is retried, and a store may not send us elsewhere.
-        retries = urllib3.Retry(2, connect=0, read=0, redirect=False, status_forcelist=(500, 502, 503, 504))
+        retries = urllib3.Retry(RETRIES, connect=0, read=0, redirect=False, status_forcelist=RETRIED_STATUSES)
         retries.respect_retry_after_header = False
         return Minio(
             self.address.endpoint,
@@ -63,6 +67,12 @@ class S3Store:
     def _patient_client(self) -> Minio:
         return self.connect(self.credentials(), BUSY_SECONDS)
 
+    @cached_property
+    def _reader(self) -> RangeReader:
+        # The SDK knows which hosts want the bucket in their name. Without credentials it signs nothing.
+        base_url = self.connect(None).presigned_get_object(*self._object("x")).removesuffix("x")
+        return RangeReader(base_url, self.address.region, self.credentials(), SILENCE_SECONDS)
+
     def prepare(self) -> None:
         with self._errors():
             if not self._client.bucket_exists(self.address.bucket):
@@ -73,19 +83,17 @@ class S3Store:
                         raise
 
     def read(self, name: str, start: int, length: int) -> bytes:
-        with self._errors():
-            try:
-                response = self._client.get_object(*self._object(name), start, length)
-            except S3Error as error:
-                if error.code == "InvalidRange":
-                    return b""
-                raise
-            try:
-                return response.read(length)
-            finally:
-                if response.length_remaining != 0:
-                    response.close()
-                response.release_conn()
+        for _ in range(1 + RETRIES):
+            with self._errors():
+                status, body = self._reader.get(name, start, length)
+            if status not in RETRIED_STATUSES:
+                break
+        if status in (HTTPStatus.OK, HTTPStatus.PARTIAL_CONTENT):
+            return body[:length]
+        if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            return b""
+        code = re.search(rb"<Code>(\w+)</Code>", body)
+        raise _refusal(code[1].decode() if code else f"HTTP {status}")
 
     def write(self, name: str, data: bytes) -> None:
         with self._errors():

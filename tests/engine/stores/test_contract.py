@@ -71,6 +71,14 @@ def test_a_store_that_is_not_there_does_not_look_empty(location, tmp_path):
         assert not isinstance(failure.value, NoSuchObject)
 
 
+def test_any_text_can_be_in_its_location(location, tmp_path):
+    store = open_store(location("day=1/a b+c&é~(1)%41,@:*"), tmp_path)
+    store.prepare()
+    store.write("object", b"content")
+    assert store.read("object", 1, 3) == b"ont"
+    assert sizes(store) == {"object": 7}
+
+
 def test_neighbours_do_not_see_each_other(store, location, tmp_path):
     neighbour = open_store(location("shards-2"), tmp_path)
     neighbour.prepare()

@@ -2,15 +2,19 @@
 
 import threading
 import time
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import trustme
+from minio.credentials import AssumeRoleProvider
 
 from corevault_engine.errors import InvalidArgument
 from corevault_engine.stores import s3
 from corevault_engine.stores.locations import open_store
 from corevault_engine.stores.protocol import NoSuchObject, StoreError, StoreFull
+from tests.servers import Minio, free_port
 
 
 @pytest.fixture
@@ -79,13 +83,67 @@ def test_a_redirect_is_not_followed(answering):
     assert asked == ["/bucket/object"]
 
 
-def test_no_more_is_read_than_was_asked_for(answering):
-    assert answering(200, bytes(1000))[0].read("object", 0, 10) == bytes(10)
+@pytest.mark.parametrize("length", [10, 100_000])
+def test_no_more_is_read_than_was_asked_for(answering, length):
+    store, _ = answering(200, bytes(1 << 20), {"Content-Length": 1 << 40})
+    assert store.read("object", 0, length) == bytes(length)
+
+
+def test_a_body_that_breaks_off_is_a_failure(answering):
+    with pytest.raises(StoreError):
+        answering(206, bytes(5), {"Content-Length": 10})[0].read("object", 0, 10)
+
+
+def test_a_busy_server_is_asked_three_times(answering):
+    store, asked = answering(503, refusal("SlowDown"))
+    with pytest.raises(StoreError, match="SlowDown"):
+        store.read("object", 0, 1)
+    assert len(asked) == 3
+
+
+def test_reads_and_writes_both_ignore_a_proxy(answering, monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    store, asked = answering(200, b"1")
+    store.write("object", b"1")
+    assert store.read("object", 0, 1) == b"1"
+    assert len(asked) == 2
+
+
+def test_temporary_credentials(minio, monkeypatch):
+    location = minio.new_store()
+    open_store(location, Path()).prepare()
+    temporary = AssumeRoleProvider(
+        sts_endpoint=minio.url, access_key=minio.user, secret_key=minio.password, region="us-east-1"
+    ).retrieve()
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", temporary.access_key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", temporary.secret_key)
+    monkeypatch.setenv("AWS_SESSION_TOKEN", temporary.session_token)
+    store = open_store(location.partition("?")[0], Path())
+    store.write("object", b"content")
+    assert store.read("object", 1, 3) == b"ont"
+
+
+def test_tls_with_a_private_authority(tmp_path, aws_credentials, monkeypatch):
+    server, authority = Minio(tmp_path, aws_credentials), trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    server.use_tls(authority.issue_cert("127.0.0.1"))
+    with monkeypatch.context() as trusting, ExitStack() as stack:
+        trusting.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+        location = stack.enter_context(server).new_store()
+        store = open_store(location, Path())
+        store.prepare()
+        store.write("object", b"content")
+        assert store.read("object", 1, 3) == b"ont"
+        trusting.undo()
+        with pytest.raises(StoreError, match="certificate"):
+            open_store(location, Path()).read("object", 1, 3)
 
 
 def test_a_write_may_take_longer_than_a_read(answering, monkeypatch):
-    monkeypatch.setattr(s3, "SILENCE_SECONDS", 0.1)
-    store, asked = answering(200, delay=0.5)
+    monkeypatch.setattr(s3, "SILENCE_SECONDS", 1)
+    store, asked = answering(200, delay=3)
     store.write("object", b"1")
     assert asked == ["/bucket/object"]
     with pytest.raises(StoreError, match="no answer"):
