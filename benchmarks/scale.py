@@ -21,7 +21,7 @@ import corevault
 from corevault.cli.terminal import show_table
 from corevault_engine.catalog.entries import Entry
 from corevault_engine.dispersal.layout import Layout
-from corevault_engine.records import Order, Recipe, make_records
+from corevault_engine.records import Order, Recipe, examine_all, make_records
 from corevault_engine.vault import committing, packing
 
 DELETED_SHARE = 200  # one image in so many, which leaves no pack untouched
@@ -38,7 +38,9 @@ def stores_of(folder):
 def fill(folder, count):
     """Packs as `put` writes them, all of one 4×4 PNG, in the stores alone: `recover` makes the catalog."""
     pixels = np.arange(16, dtype=np.uint8).reshape(4, 4)
-    ((details, record),) = make_records([Order("a.png", pixels, "0" * 32, Recipe(None, "tt", False))])
+    ((details, record),) = make_records(
+        *examine_all([Order("a.png", pixels, "0" * 32, Recipe(None, "tt", False))])
+    )
     with corevault.create(folder.with_suffix(".first"), stores_of(folder)) as vault:
         engine = vault._engine
         for first in range(0, count, packing.MAX_ENTRIES):

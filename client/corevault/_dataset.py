@@ -12,6 +12,7 @@ from corevault._export import GetReport, export
 from corevault._report import PutReport
 from corevault_engine.descriptions import clean_label, clean_metadata
 from corevault_engine.errors import BadInput, Error, InvalidArgument, NotFound
+from corevault_engine.garbage import rare_collections
 from corevault_engine.images.items import Item, Label, Notice, Refusal
 from corevault_engine.images.names import clean_name, clean_prefix
 from corevault_engine.inference.predictions import BATCH_SIZE, TOP, Prediction
@@ -122,8 +123,9 @@ class Dataset:
                     report.add(thing)
                 advance(not isinstance(thing, Notice))
 
-        for result in self._backend.put_many(self.name, items(), options):
-            report.add(result)
+        with rare_collections():
+            for result in self._backend.put_many(self.name, items(), options):
+                report.add(result)
         return report
 
     def get(self, name: str, *, mode: Mode = None, orientation: Orientation = "upright") -> NDArray[Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from corevault_engine.catalog.entries import Details
+from corevault_engine.catalog.entries import Details, Kind
 from corevault_engine.errors import BadInput, Corrupt, Error
 from corevault_engine.images import pictures
 from corevault_engine.parallel import batches, ordered_map
@@ -19,7 +19,7 @@ Pixels = NDArray[Any]
 
 _PLAIN, _WITH_SIDECAR = b"\0", b"\1"  # the first byte of a record of cores
 _SIDECAR_SIZE = struct.Struct("<I")
-_BATCH_PIXEL_BYTES, _BATCH_IMAGES = 2 << 20, 256
+BATCH_PIXEL_BYTES, _BATCH_IMAGES = 2 << 20, 256
 _SMOOTH_BYTES, _SMOOTH_EXTRA_DB = 12_000, 3.0
 
 
@@ -43,25 +43,35 @@ class Order(NamedTuple):
     recipe: Recipe
 
 
-def make_records(orders: Sequence[Order]) -> Iterator[Record | Error]:
-    """A record for each order, or why it is refused. Small photographs are coded together."""
+Examined = tuple[Order, pictures.Picture | Error]
 
-    def examined(order: Order) -> tuple[Order, pictures.Picture | Error]:
+
+def examine_all(orders: Iterable[Order]) -> Iterator[list[Examined]]:
+    """The decoded sources, in batches that bound their memory. Small photographs are coded together."""
+
+    def examined(order: Order) -> Examined:
         try:
             return order, pictures.examine(order.name, order.content)
         except Error as error:
             return order, error
 
-    def pixel_bytes(pair: tuple[Order, pictures.Picture | Error]) -> int:
-        return 0 if isinstance(pair[1], Error) else math.prod(pair[1].shape)
-
-    for batch in batches(map(examined, orders), pixel_bytes, _BATCH_PIXEL_BYTES, _BATCH_IMAGES):
-        coded = _encode(batch)
-        for index, (order, picture) in enumerate(batch):
-            yield picture if isinstance(picture, Error) else _record(order, picture, coded.get(index))
+    return batches(map(examined, orders), pixel_bytes, BATCH_PIXEL_BYTES, _BATCH_IMAGES)
 
 
-def _encode(batch: Sequence[tuple[Order, pictures.Picture | Error]]) -> dict[int, tuple[bytes, float]]:
+def pixel_bytes(examined: Examined) -> int:
+    return 0 if isinstance(examined[1], Error) else math.prod(examined[1].shape)
+
+
+def make_records(batch: Sequence[Examined]) -> list[Record | Error]:
+    """A record for each order, or why it is refused."""
+    coded = _encode(batch)
+    return [
+        picture if isinstance(picture, Error) else _record(order, picture, coded.get(index))
+        for index, (order, picture) in enumerate(batch)
+    ]
+
+
+def _encode(batch: Sequence[Examined]) -> dict[int, tuple[bytes, float]]:
     groups: dict[tuple[float, str], dict[int, Pixels]] = {}
     for index, (order, picture) in enumerate(batch):
         floor, format, _ = order.recipe
@@ -88,32 +98,20 @@ def _is_smooth(pixels: Pixels, cores: bytes) -> bool:
 
 
 def _record(order: Order, picture: pictures.Picture, coded: tuple[bytes, float] | None) -> Record:
-    details = Details(
-        kind="attachment" if picture.attachment else "exact",
-        format=picture.format,
-        shape=picture.shape,
-        dtype=picture.dtype,
-        orientation=picture.orientation,
-        floor=None,
-        psnr=None,
-        source_size=picture.size,
-        digest=order.digest,
-        screened=order.recipe.screen,
-        score=_score(picture) if order.recipe.screen else None,
-    )
+    kind: Kind = "attachment" if picture.attachment else "exact"
+    format, shape, floor, reached, data = picture.format, picture.shape, None, None, b""
     if coded and picture.photograph is not None:
         cores, psnr = coded
         sidecar = picture.sidecar
-        data = (_WITH_SIDECAR + _SIDECAR_SIZE.pack(len(sidecar)) + sidecar if sidecar else _PLAIN) + cores
-        if len(data) < picture.size:
-            floor, format, _ = order.recipe
+        made = (_WITH_SIDECAR + _SIDECAR_SIZE.pack(len(sidecar)) + sidecar if sidecar else _PLAIN) + cores
+        if len(made) < picture.size:
+            kind, data, (floor, format, _) = "cores", made, order.recipe
+            shape = picture.photograph.shape  # without an opaque alpha channel
             # Three decimals keep manifests small, and rounding down never claims more than is so.
             reached = max(math.floor(psnr * 1000) / 1000, floor or 0) if math.isfinite(psnr) else None
-            shape = picture.photograph.shape  # without an opaque alpha channel
-            return Record(
-                details._replace(kind="cores", format=format, shape=shape, floor=floor, psnr=reached), data
-            )
-    return Record(details, picture.file())
+    source = picture.size, order.digest, order.recipe.screen, _score(picture) if order.recipe.screen else None
+    details = Details(kind, format, shape, picture.dtype, picture.orientation, floor, reached, *source)
+    return Record(details, data or picture.file())
 
 
 def _score(picture: pictures.Picture) -> float | None:
@@ -175,6 +173,6 @@ def decode_stream(
     def decode(batch: list[Stored]) -> list[tuple[ImageInfo, Pixels]]:
         return list(zip((info for info, _ in batch), to_pixels(batch, mode, orientation), strict=True))
 
-    work = batches(stream, decoded_size, _BATCH_PIXEL_BYTES, _BATCH_IMAGES)
+    work = batches(stream, decoded_size, BATCH_PIXEL_BYTES, _BATCH_IMAGES)
     for done in ordered_map(decode, work, size=lambda batch: sum(map(decoded_size, batch))):
         yield from done

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
-from corevault_engine.catalog import merging
+from corevault_engine.catalog import bulk, merging
 from corevault_engine.catalog.database import set_state, state
 from corevault_engine.catalog.entries import Manifest, Pack
 from corevault_engine.catalog.packs import State, register, transition
@@ -17,6 +17,11 @@ from corevault_engine.catalog.schema import packs, receipts, reservations, tombs
 RECEIPT_SECONDS = 24 * 3600
 
 _PENDING = packs.c.state == State.PENDING
+_RESERVED = (
+    select(reservations, _PENDING & (packs.c.time > bindparam("now")))
+    .join(packs, packs.c.number == reservations.c.pack)
+    .where(bulk.among(reservations.c.tag, "tags"))
+)
 
 
 class Claim(NamedTuple):
@@ -40,20 +45,18 @@ def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float)
     # This writer has passed over the expired claims, so a slower clock must not let them commit.
     connection.execute(packs.update().where(_PENDING, packs.c.time.between(1, time.time())).values(time=0))
     pack = register(connection, secrets.token_bytes(16), now.key_id, State.PENDING, time.time() + seconds)
-    if claims:
-        shared = {"pack": pack.number, "version": version}
-        rows = [{"tag": tag, **shared, **claim._asdict()} for tag, claim in claims.items()]
-        connection.execute(reservations.insert(), rows)
+    rows = [
+        {"tag": tag, "pack": pack.number, "version": version, "intent": intent, "fidelity": fidelity}
+        for tag, (intent, fidelity) in claims.items()
+    ]
+    bulk.insert(connection, reservations, rows)
     return pack, version
 
 
 def reserved(connection: Connection, tags: Collection[str]) -> dict[str, list[Reservation]]:
-    active = _PENDING & (packs.c.time > time.time())
-    query = select(reservations, active).join(packs, packs.c.number == reservations.c.pack)
     found = defaultdict(list)
-    for tag, _, version, intent, fidelity, is_active in connection.execute(
-        query.where(reservations.c.tag.in_(tags))
-    ):
+    rows = connection.execute(_RESERVED, {"tags": list(tags), "now": time.time()})
+    for tag, _, version, intent, fidelity, is_active in rows:
         found[tag].append(Reservation(Claim(intent, fidelity), version, is_active))
     return found
 

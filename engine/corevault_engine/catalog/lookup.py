@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
 
+from corevault_engine.catalog.bulk import among
 from corevault_engine.catalog.database import state
 from corevault_engine.catalog.entries import Details, Entry, Image
 from corevault_engine.catalog.schema import datasets, images
@@ -18,7 +19,7 @@ from corevault_engine.selection import Part, Selection, Slice
 _c = images.c
 IMAGES = select(*list(_c)[: list(_c.keys()).index("length") + 1])
 LIVE = _c.removed.is_(None)
-_BY_TAGS = IMAGES.add_columns(_c.tag).where(LIVE, _c.tag.in_(bindparam("tags", expanding=True)))
+_BY_TAGS = IMAGES.add_columns(_c.tag).where(LIVE, among(_c.tag, "tags"))
 _LAST_SUFFIX = "\U0010ffff" * (MAX_NAME_BYTES // 4)
 
 

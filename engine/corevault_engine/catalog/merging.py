@@ -3,13 +3,13 @@
 A commit, a compaction and `recover` all go through here, which is why they agree.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from pydantic_core import to_json
 from sqlalchemy import Connection, or_, select
 
-from corevault_engine.catalog import lookup
+from corevault_engine.catalog import bulk, lookup
 from corevault_engine.catalog.entries import Image, Manifest, Tombstone, name_tag
 from corevault_engine.catalog.schema import datasets, images, tombstones
 
@@ -32,7 +32,7 @@ def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, 
             changed[tag] = image
     _remove(connection, [current[tag] for tag in changed if tag in current], commit)
     if changed:
-        _insert(connection, [_row(tag, image, commit) for tag, image in changed.items()])
+        bulk.insert(connection, images, [_row(tag, image, commit) for tag, image in changed.items()])
         _count(connection, list(changed.values()), 1)
     return [*changed, *(tombstone.tag for tombstone in manifest.tombstones)]
 
@@ -41,8 +41,8 @@ def bury(connection: Connection, commit: int, tags: Collection[str] | None = Non
     """Remove the images, of those tags or of all, that have a later tombstone or no record."""
     query = lookup.IMAGES.where(lookup.LIVE, or_(_DELETED, images.c.pack.is_(None)))
     if tags is not None:
-        query = query.where(images.c.tag.in_(tags))
-        _remove(connection, list(map(lookup.to_image, connection.execute(query))), commit)
+        rows = connection.execute(query.where(bulk.among(images.c.tag, "tags")), {"tags": list(tags)})
+        _remove(connection, list(map(lookup.to_image, rows)), commit)
         return
     query, last = query.order_by(images.c.row).limit(_BATCH), 0
     while found := list(map(lookup.to_image, connection.execute(query.where(images.c.row > last)))):
@@ -103,8 +103,8 @@ def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
         "name": entry.name,
         "version": entry.version,
         "born": entry.born,
-        "label": json.dumps(entry.label),
-        "about": json.dumps((entry.metadata, entry.label_file, entry.details)),
+        "label": to_json(entry.label).decode(),
+        "about": to_json((entry.metadata, entry.label_file, entry.details)).decode(),
         "start": entry.start,
         "length": entry.length,
         "tag": tag,
@@ -112,13 +112,6 @@ def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
         "score": entry.details.score if entry.details else None,
         "added": commit,
     }
-
-
-def _insert(connection: Connection, rows: Sequence[dict[str, object]]) -> None:
-    """Straight to the driver: SQLAlchemy takes longer over each row than the database does."""
-    marks = ", ".join(["?" if connection.dialect.positional else "%s"] * len(rows[0]))
-    statement = f"INSERT INTO {images.name} ({', '.join(rows[0])}) VALUES ({marks})"
-    connection.exec_driver_sql(statement, [tuple(row.values()) for row in rows])
 
 
 def _remove(connection: Connection, gone: Sequence[Image], commit: int) -> None:

@@ -4,7 +4,7 @@ import json
 import posixpath
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 from corevault_engine.errors import BadInput, Conflict
@@ -139,7 +139,7 @@ class Inventory:
             query = "SELECT max(is_class) FROM labelled_folders WHERE folder = ?"
             (is_class,) = self.database.execute(query, (loose.rpartition(b"/")[0],)).fetchone()
             return (
-                replace(item, label=None) if is_class == 0 and item.label == class_folder(item.name) else item
+                item._replace(label=None) if is_class == 0 and item.label == class_folder(item.name) else item
             )
         labels: dict[Label, str] = {}
         metadata: dict[str, Any] = {}

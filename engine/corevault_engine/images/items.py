@@ -1,7 +1,6 @@
 """What a folder, an archive or a caller hands to `put`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -24,12 +23,11 @@ else:  # importing this module must not load NumPy or Pillow
 Frozen: TypeAlias = Path | bytes | Pixels
 
 
-@dataclass(frozen=True)
-class Item:
+class Item(NamedTuple):
     name: str
     source: Frozen
     label: Label = None
-    metadata: Mapping[str, Any] = field(default_factory=dict)
+    metadata: Mapping[str, Any] = {}
     label_file: str | None = None  # the relative path of the metadata.csv or .jsonl that described it
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from sqlalchemy import Connection
@@ -19,6 +20,8 @@ from corevault_engine.vault.reading import not_found
 
 RELABEL, DELETE = Claim("relabel"), Claim("delete")
 BUSY = "Another write to {name!r} is under way, or was cut off. Try again in a minute or two."
+
+_recipe = lru_cache(Recipe)  # thousands of puts share one
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +66,7 @@ class Situation(NamedTuple):
         return held.version > (entry.version if held.claim in (RELABEL, DELETE) else entry.born)
 
 
-@dataclass
+@dataclass(slots=True)
 class Put:
     dataset: str
     item: Item
@@ -89,13 +92,12 @@ class Put:
         image, asked, item = situation.image, self._asked(), self.item
         same = image if image and image.details.digest == self.digest else None
         self._check_free(situation, same is not None, asked)
-        entry = Entry(self.dataset, self.name, 0, 0, item.label, item.metadata, item.label_file, None)
-        recipe, other_label = asked, False
+        entry, recipe, other_label = None, asked, False
         if same:
             recipe = self._for_same_content(asked, same.details)
-            described = _described(same.entry, item)
-            other_label = described != same.entry and not self.options.overwrite
-            entry = same.entry if other_label else described
+            entry = _described(same.entry, item)
+            if other_label := entry != same.entry and not self.options.overwrite:
+                entry = same.entry
             if _satisfies(same.details, recipe) and not situation.in_doubt and not situation.lost:
                 if entry == same.entry:
                     return Decision("skipped", entry, other_label=other_label)
@@ -103,13 +105,15 @@ class Put:
         if not self.made or self.made[0] != recipe:
             return recipe
         details, data = self.made[1]
-        claim = Claim(self.digest, _fidelity(asked))
-        return Decision("stored", entry._replace(details=details), claim, data, other_label)
+        described = item if entry is None else entry
+        about = described.label, described.metadata, described.label_file
+        entry = Entry(self.dataset, item.name, 0, 0, *about, details, 0, len(data))
+        return Decision("stored", entry, Claim(self.digest, _fidelity(asked)), data, other_label)
 
     def _asked(self) -> Recipe:
-        options = self.options
-        exact = options.exact or any(fnmatchcase(self.name, glob) for glob in options.exact_globs)
-        return Recipe(None if exact else float(options.psnr), options.format, options.screen)
+        options, globs = self.options, self.options.exact_globs
+        exact = options.exact or (globs and any(fnmatchcase(self.name, glob) for glob in globs))
+        return _recipe(None if exact else float(options.psnr), options.format, options.screen)
 
     def _check_free(self, situation: Situation, same: bool, asked: Recipe) -> None:
         if self.options.overwrite:

@@ -1,9 +1,10 @@
 """Many changes, as a stream: coded on every core while the previous pack is written."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from corevault_engine.catalog import lookup
 from corevault_engine.errors import Error
@@ -16,11 +17,18 @@ from corevault_engine.settings import PutOptions
 from corevault_engine.vault import packing, writing
 from corevault_engine.vault.changes import UNRESTRICTED, Change, Delete, Permit, Put
 from corevault_engine.vault.opened import OpenVault
-from corevault_engine.vault.preparation import prepare
+from corevault_engine.vault.preparation import begin, prepare
 
 TASK_BYTES, TASK_ITEMS = 1 << 20, 128
+SMALL_FILE_BYTES = 8 << 10
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
 SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
+
+
+class _Task(NamedTuple):
+    puts: list[Put]
+    rest: Callable[[], None]  # of their preparation
+    memory: int
 
 
 def put_many(
@@ -29,16 +37,20 @@ def put_many(
     """A result for each item, in order, once its pack is committed."""
     vault.current_key()  # fail before any work is done
 
-    def prepared(task: list[tuple[Item, int]]) -> list[Put]:
-        puts = [Put(dataset, item, options, permit) for item, _ in task]
-        prepare(vault, puts)
-        return puts
+    def begun(sized: list[tuple[Item, int]]) -> _Task:
+        puts = [Put(dataset, item, options, permit) for item, _ in sized]
+        # Threads that read and decode small files spend longer passing the GIL around than working.
+        small = all(size <= SMALL_FILE_BYTES for _, size in sized)
+        rest = begin(vault, puts) if small else partial(prepare, vault, puts)
+        return _Task(puts, rest, MEMORY_PER_SOURCE_BYTE * sum(size for _, size in sized))
+
+    def finished(task: _Task) -> list[Put]:
+        task.rest()
+        return task.puts
 
     sized = ((item, sources.size_of(item.source)) for item in items)
-    tasks = batches(sized, lambda pair: pair[1], TASK_BYTES, TASK_ITEMS)
-    puts = ordered_map(
-        prepared, tasks, size=lambda task: MEMORY_PER_SOURCE_BYTE * sum(size for _, size in task)
-    )
+    tasks = map(begun, batches(sized, lambda pair: pair[1], TASK_BYTES, TASK_ITEMS))
+    puts = ordered_map(finished, tasks, size=lambda task: task.memory)
     return _write_all(vault, chain.from_iterable(puts))
 
 

@@ -1,6 +1,5 @@
 """The bytes of a pack: a header, the records in shuffled order, and the manifest."""
 
-import json
 import random
 import secrets
 import struct
@@ -8,6 +7,8 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
 
 from corevault_engine.catalog.entries import Entry, Manifest, Tombstone
 from corevault_engine.errors import Corrupt
@@ -26,7 +27,7 @@ _LARGEST_SOURCE = 1 << 40  # so that the catalog's totals cannot overflow
 
 def described_size(name: str, metadata: Mapping[str, Any]) -> int:
     """About what an entry's text adds to a pack."""
-    return len(name) + (len(json.dumps(metadata)) if metadata else 0)
+    return len(name) + (len(to_json(metadata)) if metadata else 0)
 
 
 def build_pack(
@@ -41,7 +42,7 @@ def build_pack(
         entries.append(entry._replace(start=end, length=len(record)))
         end += len(record)
     manifest = Manifest(entries, list(tombstones))
-    text = zlib.compress(json.dumps(manifest, separators=(",", ":")).encode(), 3)
+    text = zlib.compress(to_json(manifest), 3)
     return b"".join([_HEADER.pack(end, len(text)), *(record for _, record in shuffled), text]), manifest
 
 

@@ -1,7 +1,8 @@
 """The costly half of a put, done before any lock is taken: reading sources and making records."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 
 from sqlalchemy import Connection
 
@@ -9,8 +10,17 @@ from corevault_engine.catalog import journal, lookup, packs
 from corevault_engine.descriptions import clean_label, clean_metadata
 from corevault_engine.errors import Error
 from corevault_engine.images import sources
+from corevault_engine.images.items import Item
 from corevault_engine.images.names import clean_name
-from corevault_engine.records import Order, Recipe, make_records
+from corevault_engine.records import (
+    BATCH_PIXEL_BYTES,
+    Examined,
+    Order,
+    Recipe,
+    examine_all,
+    make_records,
+    pixel_bytes,
+)
 from corevault_engine.vault.changes import Put, Situation
 from corevault_engine.vault.opened import OpenVault
 
@@ -19,43 +29,67 @@ def situations(vault: OpenVault, connection: Connection, tags: Collection[str]) 
     images, reserved = lookup.by_tags(connection, tags), journal.reserved(connection, tags)
     numbers = {image.pack for image in images.values() if image.pack}
     lost = packs.lacking(connection, numbers, vault.scheme.total - vault.scheme.needed) if numbers else ()
-    return {
+    return dict.fromkeys(tags, Situation(None, ())) | {
         tag: Situation(images.get(tag), reserved.get(tag, ()), tag in images and images[tag].pack in lost)
-        for tag in tags
+        for tag in images.keys() | reserved.keys()
     }
 
 
 def prepare(vault: OpenVault, puts: Sequence[Put]) -> None:
     """Make the records that these puts need as things stand. Unchanged sources are only hashed."""
+    needy, orders = _orders(vault, puts)
+    _finish(vault, needy, examine_all(orders))
+
+
+def begin(vault: OpenVault, puts: Sequence[Put]) -> Callable[[], None]:
+    """`prepare` as far as the first call of the codec. Returns the rest, for any thread to run."""
+    needy, orders = _orders(vault, puts)
+    examined = examine_all(orders)
+    with vault.coders:
+        first = next(examined, [])
+        if sum(map(pixel_bytes, first)) > 2 * BATCH_PIXEL_BYTES:  # too much to leave waiting in a queue
+            _keep(needy, first)
+            first.clear()
+    return partial(_finish, vault, needy, chain([first], examined))
+
+
+def _orders(vault: OpenVault, puts: Sequence[Put]) -> tuple[Iterator[Put], list[Order]]:
+    """The puts that need a record, and an order for each."""
     contents = []
     for put in puts:
         try:
-            item = put.item
-            name, label, metadata = (
-                clean_name(item.name),
-                clean_label(item.label),
-                clean_metadata(item.metadata),
+            name, source, label, metadata, label_file = put.item
+            put.item = Item(
+                clean_name(name), source, clean_label(label), clean_metadata(metadata), label_file
             )
-            put.item = replace(item, name=name, label=label, metadata=metadata)
-            content = sources.load(item.source)
+            content = sources.load(source)
         except Error as error:
             put.refusal = error
         else:
             put.digest, put.made = sources.digest(content).hex(), None
-            contents.append((put, vault.tag(put.dataset, name), content))
+            contents.append((put, vault.tag(put.dataset, put.name), content))
     with vault.catalog.reading() as connection:
         now = situations(vault, connection, [tag for _, tag, _ in contents])
-    orders = []
+    needy, orders = [], []
     for put, tag, content in contents:
         try:
             recipe = put.decide(now[tag])
         except Error:
             continue  # the reserving transaction has the last word
         if isinstance(recipe, Recipe):
-            orders.append((put, Order(put.name, content, put.digest, recipe)))
+            needy.append(put)
+            orders.append(Order(put.name, content, put.digest, recipe))
+    return iter(needy), orders
+
+
+def _finish(vault: OpenVault, needy: Iterator[Put], examined: Iterable[list[Examined]]) -> None:
     with vault.coders:
-        records = list(make_records([order for _, order in orders]))
-    for (put, order), record in zip(orders, records, strict=True):
+        for batch in examined:
+            _keep(needy, batch)
+
+
+def _keep(needy: Iterator[Put], batch: list[Examined]) -> None:
+    for (order, _), record, put in zip(batch, make_records(batch), needy, strict=False):
         if isinstance(record, Error):
             put.refusal = record
         else:

@@ -140,7 +140,7 @@ def _commit(
         if not entry:
             tombstones.append(Tombstone(tag, version))
         elif outcome == "stored":
-            entries[tag] = entry._replace(version=version, born=version, length=len(record))
+            entries[tag] = entry._replace(version=version, born=version)
             records.append((entries[tag], record))
         else:
             entries[tag] = entry._replace(version=version)

@@ -106,7 +106,7 @@ def put_image(
         raise InvalidArgument("A write cannot take If-None-Match. To replace nothing, leave out `overwrite`.")
     body = bodies.whole(request, caller.service.upload_bytes, held)
     if media_type == wire.UPLOADS:
-        item = replace(_only_upload(body), name=name)
+        item = _only_upload(body)._replace(name=name)
     else:
         source = wire.from_npy(body) if media_type == wire.NPY else body
         item = Item(name, source, query.label, query.metadata or {})

@@ -1,3 +1,4 @@
+import json
 import struct
 import zlib
 
@@ -55,7 +56,8 @@ def test_the_deepest_metadata_and_the_longest_numbers_come_back():
         {"details": DETAILS._replace(kind="other")},
     ],
 )
-def test_values_that_the_catalog_cannot_hold_are_corrupt(forged):
+def test_values_that_the_catalog_cannot_hold_are_corrupt(forged, monkeypatch):
+    monkeypatch.setattr(packing, "to_json", lambda value: json.dumps(value).encode())  # a forger's
     with pytest.raises(Corrupt):
         read(packing.build_pack([(ENTRY._replace(**forged), b"record")], [])[0])
 
