@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -29,13 +30,21 @@ from corevault_engine.codec.model import build_model, trained_tables
 from corevault_engine.parallel import batches
 
 PEERS = {
-    "JPEG": {"subsampling": 0, "optimize": True},
+    "JPEG": {},
     "WebP": {},
     "AVIF": {"subsampling": "4:4:4", "speed": 6, "max_threads": 1, "advanced": {"tune": "psnr"}},
 }
 
 
+def jpeg(image, quality, subsampling="444"):
+    """Pillow cannot optimize a JPEG of over a byte or two a pixel, as a noisy image's is."""
+    rows = np.ascontiguousarray(image)
+    return bytes(imagecodecs.jpeg8_encode(rows, quality, subsampling=subsampling, optimize=True))
+
+
 def save(image, name, **options):
+    if name == "JPEG":
+        return jpeg(image, **options)
     file = io.BytesIO()
     Image.fromarray(image).save(file, name, **PEERS.get(name, {}), **options)
     return file.getvalue()

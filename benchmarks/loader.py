@@ -19,12 +19,13 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset
 
 import corevault
+from benchmarks.codec import jpeg
 from benchmarks.loader_peers import PEERS
 from benchmarks.loader_server import TlsMinio
 from corevault.cli.terminal import show_table
 from corevault.torch import Indexed, Stream
 from corevault_engine.parallel import core_count, ordered_map
-from tests.samples import decoded, encoded, psnr
+from tests.samples import decoded, psnr
 from tests.servers import Service
 
 BATCH = 32
@@ -37,16 +38,13 @@ def equal_jpeg(png, floor):
 
     def at(subsampling):
         def reaches(quality):
-            return (
-                psnr(pixels, decoded(encoded(pixels, "JPEG", quality=quality, subsampling=subsampling)))
-                >= floor
-            )
+            return psnr(pixels, decoded(jpeg(pixels, quality, subsampling))) >= floor
 
         quality = bisect_left(range(101), True, 1, key=reaches)
-        file = encoded(pixels, "JPEG", quality=min(quality, 100), subsampling=subsampling, optimize=True)
-        return quality > 100, 0 if quality > 100 else len(file), subsampling != "4:4:4", file
+        file = jpeg(pixels, min(quality, 100), subsampling)
+        return quality > 100, 0 if quality > 100 else len(file), subsampling != "444", file
 
-    return min(map(at, ("4:4:4", "4:2:0")))[-1]
+    return min(map(at, ("444", "420")))[-1]
 
 
 def images_per_second(examples, workers, expected):
