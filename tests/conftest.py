@@ -10,6 +10,8 @@ from hypothesis import settings
 
 import corevault
 from corevault.cli.main import run
+from tests.chance import faint_alarms as faint_alarms
+from tests.chance import pytest_runtest_call as pytest_runtest_call
 from tests.servers import Minio, Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -8,8 +8,11 @@ import pytest
 
 from corevault_engine.audit import page, randomness
 from corevault_engine.audit.report import Finding
+from tests.chance import redrawn_after_a_faint_alarm
 from tests.engine.audit.vaults import fill, folder
 from tests.samples import encoded, photo
+
+pytestmark = redrawn_after_a_faint_alarm
 
 
 class Page(HTMLParser):

@@ -7,8 +7,11 @@ import pytest
 from corevault_engine.audit import run
 from corevault_engine.catalog import audits
 from corevault_services.audit import routes
+from tests.chance import redrawn_after_a_faint_alarm
 from tests.engine.audit.vaults import fill, folder, shards
 from tests.samples import encoded, photo
+
+pytestmark = redrawn_after_a_faint_alarm
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

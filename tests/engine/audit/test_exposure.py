@@ -8,8 +8,11 @@ from corevault_engine.audit.exposure import Access, exposure, open_to_one_party
 from corevault_engine.audit.listing import Listing
 from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.stores.protocol import Listed
+from tests.chance import redrawn_after_a_faint_alarm
 from tests.engine.audit.vaults import alarms, fill
 from tests.samples import encoded, photo
+
+pytestmark = redrawn_after_a_faint_alarm
 
 
 def make_public(server, location):

@@ -12,8 +12,11 @@ import pytest
 from corevault_engine.dispersal import erasure
 from corevault_engine.dispersal.layout import NONCE_BYTES, SEAL_BYTES, SEALED_PIECE_BYTES, TAG_BYTES
 from corevault_engine.dispersal.sealing import PackCipher
+from tests.chance import redrawn_after_a_faint_alarm
 from tests.engine.audit.vaults import alarms, fill, finding, folder, shards
 from tests.samples import encoded, photo
+
+pytestmark = redrawn_after_a_faint_alarm
 
 
 def npy(array):

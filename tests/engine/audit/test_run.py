@@ -1,7 +1,4 @@
-"""Sound vaults, however awkward, raise no alarm; and a broken audit says so.
-
-Sealed bytes are fresh in every run, so about 1 of these audits in 6,000 fails by chance, at NMI.
-"""
+"""Sound vaults, however awkward, raise no alarm; and a broken audit says so."""
 
 import itertools
 import os
@@ -18,8 +15,11 @@ from corevault_engine.dispersal.layout import Layout
 from corevault_engine.dispersal.sealing import PackCipher
 from corevault_engine.stores.folder import FolderStore
 from corevault_engine.stores.protocol import StoreError
+from tests.chance import redrawn_after_a_faint_alarm
 from tests.engine.audit.vaults import fill, folder, shards
 from tests.samples import photo
+
+pytestmark = redrawn_after_a_faint_alarm
 
 
 @pytest.mark.parametrize(
