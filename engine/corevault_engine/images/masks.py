@@ -3,7 +3,8 @@
 A photograph has to prove itself, on a sample of its 3×3 patches. In a photograph, a patch with any contrast
 holds many values, and they change gradually. In a mask, a patch on a border holds a few values far apart;
 and where classes are scattered pixel by pixel, neighbours are no closer than any other two pixels.
-Resizing, blurring or JPEG softens a mask's borders, but leaves plateaus of one colour between them.
+Resizing, blurring or JPEG softens a mask's borders, but leaves plateaus of one colour between them,
+or at least the black of class 0, and slopes without a photograph's grain.
 """
 
 import re
@@ -41,6 +42,7 @@ class _Survey(NamedTuple):
     plateaus: int  # colours of flat patches that few other patches come near
     background: int  # patches on the largest plateau
     filled: int  # patches on the others
+    black: int  # patches with a centre of 0
 
 
 def is_named_as_mask(name: str) -> bool:
@@ -53,7 +55,7 @@ def is_photograph(pixels: Pixels) -> bool:
     height, width = pixels.shape[:2]
     if height < 3 or width < 3:
         return False
-    found = _Survey(*_survey(pixels.reshape(height, width, -1)))
+    found = _Survey._make(_survey(pixels.reshape(height, width, -1)))
     busy = found.patches - found.flat
     if found.values < 24 or found.rich < max(40, 0.05 * busy):
         return False
@@ -62,13 +64,18 @@ def is_photograph(pixels: Pixels) -> bool:
     # A photograph may have a plain ground and clipped shadows, but no more plateaus than that.
     if found.filled > (0.2 if found.plateaus < 4 else 0.03) * (found.patches - found.background):
         return False
+    # The more there is of plateaus or of black, the more grain it takes to be a photograph.
+    if found.plateaus > 2 or found.black > 0.04 * found.patches:
+        straightest = 0.85 if found.plateaus > 2 else 0.9 if found.black > 0.45 * found.patches else 0.975
+        if found.straightness > straightest * found.rich:
+            return False
     # The margin is what chance may add to the straightness of noise.
     gradual = found.straightness > 0.62 * found.rich + 0.7 * found.rich**0.5
     return gradual or found.close >= 0.3 * busy
 
 
 @numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, int, int, int]:
+def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, int, int, int, int]:
     height, width, channels = pixels.shape
     places = (height - 2) * (width - 2)
     count = min(places, max(_MIN_PATCHES, min(_MAX_PATCHES, places // 9)))
@@ -76,7 +83,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
     seen = np.zeros(4093, np.bool_)
     centres, contrasts = np.empty(count, np.int64), np.empty(count, np.int64)
     colours, is_flat = np.empty(count, np.int64), np.empty(count, np.bool_)
-    flat = hard = even = rich = values = 0
+    flat = hard = even = rich = values = black = 0
     straightness = 0.0
     for number in range(count):
         if count == places:
@@ -100,6 +107,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
             values += not seen[slot]
             seen[slot] = True
         colours[number], is_flat[number] = patch[4], distinct == 1
+        black += patch[4] == 0
         if distinct == 1:
             flat += 1
             continue
@@ -130,6 +138,7 @@ def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, i
         plateaus,
         background,
         filled,
+        black,
     )
 
 

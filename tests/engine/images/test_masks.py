@@ -156,3 +156,20 @@ def test_thumbnails_are_photographs(sample):
 def test_a_product_on_a_white_ground_is_a_photograph():
     pixels = np.pad(data.chelsea(), ((100, 100), (100, 100), (0, 0)), constant_values=255)
     assert examine("p", pixels).photograph is not None
+
+
+@pytest.mark.parametrize(("side", "radius"), [(32, 6), (32, 9), (48, 8)])
+@pytest.mark.parametrize("colour", [(255, 255, 255), (40, 130, 120)])
+def test_a_small_blurred_region_on_black_is_not_a_photograph(side, radius, colour):
+    image = Image.new("RGB", (side, side))
+    ImageDraw.Draw(image).circle((side / 2, side / 2), radius, colour)
+    assert examine("m", np.asarray(image.filter(ImageFilter.GaussianBlur(2.5)))).photograph is None
+
+
+@pytest.mark.parametrize("sample", ["astronaut", "chelsea", "coffee"])
+@pytest.mark.parametrize("side", [32, 160])
+def test_black_corners_leave_a_photograph_a_photograph(sample, side):
+    turned = (
+        Image.fromarray(getattr(data, sample)()).resize((side, side)).rotate(25, Image.Resampling.BILINEAR)
+    )
+    assert examine("p", np.asarray(turned)).photograph is not None
