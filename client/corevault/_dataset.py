@@ -103,7 +103,8 @@ class Dataset:
 
         globs = (exact_globs,) if isinstance(exact_globs, str) else tuple(exact_globs)
         options = PutOptions(psnr, exact, globs, format, overwrite, screen)
-        report = self._put_all(walk(Path(folder).expanduser()), options)
+        with rare_collections():
+            report = self._put_all(walk(Path(folder).expanduser()), options)
         _warn_of(report.refused)
         return report
 
@@ -123,9 +124,8 @@ class Dataset:
                     report.add(thing)
                 advance(not isinstance(thing, Notice))
 
-        with rare_collections():
-            for result in self._backend.put_many(self.name, items(), options):
-                report.add(result)
+        for result in self._backend.put_many(self.name, items(), options):
+            report.add(result)
         return report
 
     def get(self, name: str, *, mode: Mode = None, orientation: Orientation = "upright") -> NDArray[Any]:

@@ -60,7 +60,7 @@ def export(
         try:
             return stored.info, name, destination.write(name, records.to_file(stored, name))
         except (BadInput, Conflict) as error:
-            return stored.info, name, type(error)(str(error))  # without the frames that hold the file
+            return stored.info, name, error.without_frames()
 
     tasks = batches(stream, records.decoded_size, _TASK_BYTES, _TASK_FILES)
     for done in ordered_map(

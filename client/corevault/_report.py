@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from corevault_engine.errors import Error
 from corevault_engine.images.items import Notice, Refusal
 from corevault_engine.results import WriteResult
 
@@ -25,7 +24,7 @@ class PutReport:
 
     def add(self, result: WriteResult | Refusal | Notice) -> None:
         if isinstance(result, Refusal):
-            self.refused.append(Refusal(result.name, _without_frames(result.error)))
+            self.refused.append(Refusal(result.name, result.error.without_frames()))
         elif isinstance(result, Notice):
             self.notices.append(result.message)
         else:
@@ -47,8 +46,3 @@ class PutReport:
             self.record_bytes += info.size
             if info.psnr is not None:
                 self.lowest_psnr = min(info.psnr, self.lowest_psnr or info.psnr)
-
-
-def _without_frames(error: Error) -> Error:
-    """A traceback would keep the refused file's bytes in memory."""
-    return type(error)(str(error))

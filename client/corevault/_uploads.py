@@ -47,7 +47,7 @@ class Batch:
             try:
                 line, data = frame(item)
             except Error as error:
-                self.unreadable.append(Refusal(item.name, type(error)(str(error))))
+                self.unreadable.append(Refusal(item.name, error.without_frames()))
             else:
                 yield from (line, data)
                 sent += len(data)

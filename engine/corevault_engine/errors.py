@@ -6,6 +6,7 @@ name is its stable id, by which the remote SDK raises the same error as the embe
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 
 class Error(Exception):
@@ -13,6 +14,10 @@ class Error(Exception):
 
     exit_code = 1
     http_status = 503
+
+    def without_frames(self) -> Self:
+        """A copy to keep. The traceback would hold a refused file's bytes, often in a cycle."""
+        return type(self)(str(self))
 
 
 class InvalidArgument(Error, ValueError):

@@ -1,7 +1,8 @@
 """Fewer runs of Python's cycle collector.
 
 A pack's thousands of entries live just long enough to set off full collections, each of which walks all
-the objects of Numba and SQLAlchemy. They hold no cycles, and are freed without it.
+the objects of Numba and SQLAlchemy. They hold no cycles, and are freed without it. Users' code may make
+cycles of any size, so it should not run meanwhile.
 """
 
 import gc

@@ -53,7 +53,7 @@ def examine_all(orders: Iterable[Order]) -> Iterator[list[Examined]]:
         try:
             return order, pictures.examine(order.name, order.content)
         except Error as error:
-            return order, error
+            return order, error.without_frames()
 
     return batches(map(examined, orders), pixel_bytes, BATCH_PIXEL_BYTES, _BATCH_IMAGES)
 

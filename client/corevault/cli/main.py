@@ -1,5 +1,7 @@
 """The commands, and how their errors end the process."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -23,6 +25,7 @@ from corevault.cli import (
 )
 from corevault.cli.options import VAULT_HELP
 from corevault_engine.errors import Error
+from corevault_engine.garbage import rare_collections
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,6 +46,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def corevault(
+    context: typer.Context,
     vault: Annotated[str | None, typer.Option(metavar="PATH_OR_URL", help=VAULT_HELP)] = None,
     version: Annotated[
         bool, typer.Option("--version", help="Show the version.", callback=_show_version)
@@ -53,6 +57,8 @@ def corevault(
     Exit codes: 0 done; 1 failed; 2 wrong usage; 3 done, but some inputs were refused;
     4 verify, recover or audit found something.
     """
+    if context.invoked_subcommand in ("get", "ls", "put", "rm", "status"):
+        context.with_resource(rare_collections())  # which also speeds up their imports
 
 
 for command in (
@@ -80,6 +86,7 @@ app.add_typer(upkeep.store, name="store")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends a tenth of a second on freeing its modules
     try:
         try:
             app(arguments, prog_name="corevault")

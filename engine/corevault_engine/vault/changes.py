@@ -88,7 +88,7 @@ class Put:
     def decide(self, situation: Situation) -> Decision | Recipe:
         """A Recipe means that the record must first be made by it."""
         if self.refusal:
-            raise self.refusal
+            raise self.refusal.without_frames()
         image, asked, item = situation.image, self._asked(), self.item
         same = image if image and image.details.digest == self.digest else None
         self._check_free(situation, same is not None, asked)

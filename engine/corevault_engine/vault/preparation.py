@@ -64,7 +64,7 @@ def _orders(vault: OpenVault, puts: Sequence[Put]) -> tuple[Iterator[Put], list[
             )
             content = sources.load(source)
         except Error as error:
-            put.refusal = error
+            put.refusal = error.without_frames()
         else:
             put.digest, put.made = sources.digest(content).hex(), None
             contents.append((put, vault.tag(put.dataset, put.name), content))

@@ -85,7 +85,7 @@ def _decide(
         try:
             return permit.check(connection) if permit.check else None
         except Error as error:
-            return error
+            return error.without_frames()
 
     now, receipts = situations(vault, connection, changes), _receipts(changes)
     repeated = journal.known_receipts(connection, receipts.values())
@@ -99,7 +99,7 @@ def _decide(
             try:
                 decision = change.decide(now[tag])
             except Error as refusal:
-                refusals[tag] = refusal
+                refusals[tag] = refusal.without_frames()
                 continue
             if not isinstance(decision, Recipe):
                 decisions[tag] = decision

@@ -1,5 +1,6 @@
 """Writes and reads while stores fail, and writes that fail."""
 
+import gc
 import itertools
 import multiprocessing
 import time
@@ -12,9 +13,11 @@ import corevault
 from corevault_engine.catalog import journal
 from corevault_engine.settings import PRIVACY_MODELS
 from corevault_engine.vault import reading
+from corevault_engine.vault.changes import Put
 from corevault_engine.vault.shards import Shards
 from tests.engine.vault import rig
 from tests.engine.vault.rig import HOUR, age, blob, contents, cut_off, fill, meanwhile
+from tests.samples import encoded, photo, write_folder
 
 
 @pytest.mark.parametrize("privacy", PRIVACY_MODELS)
@@ -204,3 +207,19 @@ def test_threads_share_packs_and_each_gets_its_own_outcome(vault, data):
         assert list(pool.map(put, [*names, "taken"])) == [*names, None]
     assert len(contents(vault)) == 41
     assert vault.status().packs < 41
+
+
+def test_a_put_leaves_nothing_for_the_cycle_collector(make_vault, tmp_path):
+    pets = make_vault().dataset("pets")
+    pets.put("taken.png", photo(1))
+    files = {"cut.png": encoded(photo(2))[:999], "taken.png": encoded(photo(3)), "new.png": encoded(photo(4))}
+    folder = write_folder(tmp_path / "in", files)
+    (folder / "dangling.png").symlink_to("nowhere")
+    gc.collect()
+    gc.disable()
+    try:
+        with pytest.warns(UserWarning, match="3 refused"):
+            assert pets.put_folder(folder).cores == 1
+        assert not [found for found in gc.get_objects() if type(found) is Put and found.dataset == "pets"]
+    finally:
+        gc.enable()
