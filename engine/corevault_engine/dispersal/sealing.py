@@ -1,5 +1,6 @@
 """One pack's blocks <-> the sealed pieces of its shards."""
 
+import io
 import secrets
 import struct
 from collections.abc import Mapping
@@ -24,15 +25,15 @@ class PackCipher:
     def disperse(self, pack: bytes) -> list[bytes]:
         """A shard for each store. The pack is padded with zeros to fill the layout."""
         layout, view = self.layout, memoryview(pack)
-        shards: list[list[bytes]] = [[] for _ in self._seals]
+        shards = [io.BytesIO() for _ in self._seals]
         for number, start in enumerate(range(0, layout.pack_size, layout.block_size)):
             size = min(layout.block_size, layout.pack_size - start)
             block = bytes(view[start : start + size]).ljust(size, b"\0")
             package = aont.wrap(block, secrets.token_bytes(aont.KEY_BYTES)) if self._secret else block
             # Sealing comes last: parity computed over sealed pieces would link the shards.
             for position, piece in enumerate(erasure.split(package, self._scheme.needed, len(shards))):
-                shards[position].append(self.seal(position, number, piece))
-        return [b"".join(shards.pop(0)) for _ in self._seals]
+                shards[position].write(self.seal(position, number, piece))
+        return [shard.getvalue() for shard in shards]
 
     def seal(self, position: int, block: int, piece: bytes) -> bytes:
         nonce, bound = secrets.token_bytes(NONCE_BYTES), self._associated_data(block)

@@ -22,6 +22,7 @@ from corevault_engine.vault.preparation import begin, prepare
 TASK_BYTES, TASK_ITEMS = 1 << 20, 128
 SMALL_FILE_BYTES = 8 << 10
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
+MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's record
 SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
 
 
@@ -100,4 +101,6 @@ def _write(vault: OpenVault, changes: list[Change]) -> list[WriteResult | Refusa
 def _pack_share(change: Change) -> int:
     in_memory = isinstance(change, Put) and not isinstance(change.item.source, Path)
     source = sources.size_of(change.item.source) if isinstance(change, Put) and in_memory else 0
-    return max(writing.held_bytes(change), source // SOURCE_BYTES_PER_PACK_BYTE)
+    held = writing.held_bytes(change)
+    # Objects alone must not close a pack below 1 MiB, where padding could double it.
+    return max(held + min(MEMORY_PER_CHANGE, 7 * held), source // SOURCE_BYTES_PER_PACK_BYTE)

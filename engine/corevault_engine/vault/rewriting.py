@@ -30,12 +30,12 @@ class Rewrite:
         with vault.catalog.reading() as connection:
             live = packs.in_states(connection, State.LIVE)
             used, key_id = packs.references(connection), state(connection).key_id
-        half = packing.TARGET_BYTES // 2 // vault.scheme.needed
+        quarter = packing.TARGET_BYTES // 4 // vault.scheme.needed
         self._stale, small = set(), set()
         for pack, _, _, entries, _ in live:
             if used[pack.number] < entries or pack.key_id != key_id or pack.number in lost:
                 self._stale.add(pack.number)
-            elif pack.shard_size < half and entries < packing.MAX_ENTRIES // 2:
+            elif pack.shard_size < quarter and entries < packing.MAX_ENTRIES // 4:
                 small.add(pack.number)
         self._sources = self._stale | small if self._stale or len(small) > 1 else set()
         self._drained: list[int] = []  # sources whose entries are all on their way out
