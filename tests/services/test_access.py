@@ -178,6 +178,13 @@ def test_the_access_log_names_who_did_what_and_the_log_names_nothing(serve, tmp_
         assert not any(word in text for word in ("private", "pets", served.token))
 
 
+def test_a_plan_does_not_count_the_writes_to_other_datasets(served):
+    began = time.time()
+    served.embedded.dataset("other").put("a.png", PNG)
+    plan = served.request("GET", "/v1/datasets/other/plan").json()
+    assert min(plan["selection"]["snapshot"], plan["parts"][0][0]) > (began - 60) * 1e6
+
+
 def test_a_limited_token_sees_no_figure_that_other_datasets_move(served):
     limited = served.new_token(*SCOPES, datasets=["other"])
     size = served.embedded.dataset("other").put("a.txt", rig.blob(1, 1 << 20)).info.size

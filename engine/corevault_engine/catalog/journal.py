@@ -11,7 +11,7 @@ from sqlalchemy import Connection, bindparam, select
 from corevault_engine.catalog import bulk, merging
 from corevault_engine.catalog.database import set_state, state
 from corevault_engine.catalog.entries import Manifest, Pack
-from corevault_engine.catalog.packs import State, register, transition
+from corevault_engine.catalog.packs import State, next_number, register, transition
 from corevault_engine.catalog.schema import packs, receipts, reservations, tombstones
 
 RECEIPT_SECONDS = 24 * 3600
@@ -40,7 +40,7 @@ class Reservation(NamedTuple):
 def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float) -> tuple[Pack, int]:
     """Record a pending pack that claims these tags. Returns it, with the version of its new entries."""
     now = state(connection)
-    version = max(now.last_version + 1, time.time_ns() // 1000)
+    version = next_number(now.last_version)
     set_state(connection, last_version=version)
     # This writer has passed over the expired claims, so a slower clock must not let them commit.
     connection.execute(packs.update().where(_PENDING, packs.c.time.between(1, time.time())).values(time=0))
@@ -85,7 +85,7 @@ def commit(connection: Connection, pack: Pack, manifest: Manifest, missing: int)
 def adopt(connection: Connection, pack: Pack, manifest: Manifest, missing: int, *, bury: bool = True) -> bool:
     """Make a pending pack live. Without `bury`, its deletions take effect at a later `merging.bury`."""
     now = state(connection)
-    number = now.last_commit + 1
+    number = next_number(now.last_commit)
     entries = len(manifest.entries) + len(manifest.tombstones)
     facts = {"shard_size": pack.shard_size, "missing": missing, "entries": entries, "commit": number}
     if not transition(connection, pack.number, State.PENDING, State.LIVE, **facts):

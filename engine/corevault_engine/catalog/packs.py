@@ -33,9 +33,17 @@ class PackRow(NamedTuple):
     time: float
 
 
+def next_number(last: int) -> int:
+    """By the clock: readers see these numbers, and a count would tell them of other datasets' writes."""
+    return max(last + 1, time.time_ns() // 1000)
+
+
 def register(connection: Connection, pack_id: bytes, key_id: str, first: State, when: float) -> Pack:
-    insert = packs.insert().values(id=pack_id, key_id=key_id, state=first, time=when)
-    return Pack(connection.execute(insert.returning(packs.c.number)).scalar_one(), pack_id, key_id, 0)
+    number = next_number(connection.scalar(select(func.max(packs.c.number))) or 0)
+    connection.execute(
+        packs.insert().values(number=number, id=pack_id, key_id=key_id, state=first, time=when)
+    )
+    return Pack(number, pack_id, key_id, 0)
 
 
 def transition(connection: Connection, number: int, old: State, new: State, **facts: object) -> bool:

@@ -134,7 +134,7 @@ def _finish(vault: OpenVault, report: RecoverReport, *, rotating: bool) -> None:
         merging.bury(connection, state(connection).last_commit)
         packs.purge_history(connection, math.inf)
         # The old catalog's snapshots would mean other images here, so the numbers start above them all.
-        first = time.time_ns() // 1000
+        first = packs.next_number(state(connection).last_commit)
         set_state(connection, last_commit=first, oldest_snapshot=first)
         report.datasets = lookup.dataset_totals(connection)
         set_state(connection, complete=True, rotating=rotating or len(packs.keys_in_use(connection)) > 1)
