@@ -51,7 +51,7 @@ def examine_all(orders: Iterable[Order]) -> Iterator[list[Examined]]:
 
     def examined(order: Order) -> Examined:
         try:
-            return order, pictures.examine(order.name, order.content)
+            return order, pictures.decode_source(order.name, order.content)
         except Error as error:
             return order, error.without_frames()
 
@@ -64,6 +64,7 @@ def pixel_bytes(examined: Examined) -> int:
 
 def make_records(batch: Sequence[Examined]) -> list[Record | Error]:
     """A record for each order, or why it is refused."""
+    pictures.find_photographs(picture for _, picture in batch if not isinstance(picture, Error))
     coded = _encode(batch)
     return [
         picture if isinstance(picture, Error) else _record(order, picture, coded.get(index))
@@ -119,6 +120,15 @@ def _score(picture: pictures.Picture) -> float | None:
 
     score = score_picture(picture)
     return score if math.isfinite(score) else None
+
+
+def compile_kernels() -> None:
+    """Now, so that no request or new container waits for the compiler."""
+    from corevault_engine import codec
+
+    pixels = np.zeros((8, 8, 3), np.uint8)
+    pictures.examine("", pixels)
+    codec.decode(codec.encode(pixels))
 
 
 def split_cores(stored: Stored) -> tuple[bytes, bytes]:

@@ -4,12 +4,10 @@ import logging
 import socket
 from pathlib import Path
 
-import numpy as np
 import uvicorn
 
-from corevault_engine import codec
+from corevault_engine import records
 from corevault_engine.errors import InvalidArgument, Unavailable
-from corevault_engine.settings import FORMATS
 from corevault_engine.vault.opened import OpenVault
 from corevault_services.app import build_app
 from corevault_services.logs import JsonLines, log
@@ -60,8 +58,7 @@ def serve(vault: OpenVault, options: Options, host: str, port: int, tls: tuple[P
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
-    for format in FORMATS:  # so that no request waits for the compiler
-        codec.decode(codec.encode(np.zeros((8, 8, 3), np.uint8), format=format))
+    records.compile_kernels()
     log.info("listening", extra={"fields": {"url": server.url, "services": list(options.services)}})
     server.run()
 

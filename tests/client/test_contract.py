@@ -285,7 +285,7 @@ def test_of_rival_writers_one_wins(pets):
 
 
 def test_no_more_files_are_decoded_at_once_than_there_are_cores(pets, monkeypatch):
-    examine, running, most = pictures.examine, [], []
+    examine, running, most = pictures.decode_source, [], []
 
     def slowly(*arguments):
         running.append(None)
@@ -294,7 +294,7 @@ def test_no_more_files_are_decoded_at_once_than_there_are_cores(pets, monkeypatc
         running.pop()
         return examine(*arguments)
 
-    monkeypatch.setattr(pictures, "examine", slowly)
+    monkeypatch.setattr(pictures, "decode_source", slowly)
     with ThreadPoolExecutor(4 * core_count()) as pool:
         list(pool.map(lambda number: pets.put(str(number), b"text"), range(4 * core_count())))
     assert max(most) <= core_count()

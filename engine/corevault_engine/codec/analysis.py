@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import LAPPED, LINE
-from corevault_engine.codec.pointers import Pointer, Struct, bytes_at, clear, copy, f32
 from corevault_engine.codec.transform import lap, scaled, to_spectrum
 from corevault_engine.codec.vectors import (
     convert,
@@ -18,6 +16,8 @@ from corevault_engine.codec.vectors import (
     store_rows,
     transpose,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, clear, copy, f32
 
 _from_right = shuffler(range(1, 9))
 _add_fourth_bytes = shuffler([3 * (i // 4) + i % 4 for i in range(32)])

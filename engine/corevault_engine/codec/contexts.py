@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import (
     DROPPED,
     LANES,
@@ -14,7 +13,6 @@ from corevault_engine.codec.layout import (
     QUIET,
     SMALL_PATCHES,
 )
-from corevault_engine.codec.pointers import Pointer, Struct, clear, f32, i64
 from corevault_engine.codec.vectors import (
     add_saturating,
     convert,
@@ -28,6 +26,8 @@ from corevault_engine.codec.vectors import (
     store,
     total,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, clear, f32, i64
 
 
 @inline

@@ -1,13 +1,13 @@
 """The decoder's entry: from what follows an image's shape to its pixels."""
 
-from corevault_engine.codec.compiling import entry, inline
 from corevault_engine.codec.contexts import seed
 from corevault_engine.codec.layout import COLOUR, JOB_BYTES, MAX_WORDS, job_at, model_at, workspace_at
-from corevault_engine.codec.pointers import Pointer, bytes_at, i64
 from corevault_engine.codec.reader import read_core
 from corevault_engine.codec.synthesis import write_pixels
 from corevault_engine.codec.tiles import open_image, open_tile, set_step
 from corevault_engine.codec.turns import read_colour, read_turns
+from corevault_engine.kernels.compiling import entry, inline
+from corevault_engine.kernels.pointers import Pointer, bytes_at, i64
 
 ALL_TILES = -1
 

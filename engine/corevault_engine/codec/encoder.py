@@ -3,7 +3,6 @@
 import math
 
 from corevault_engine.codec.analysis import analyse
-from corevault_engine.codec.compiling import entry, inline
 from corevault_engine.codec.contexts import seed
 from corevault_engine.codec.fitting import fit_colour, fit_turns, turn_slices
 from corevault_engine.codec.layout import (
@@ -17,7 +16,6 @@ from corevault_engine.codec.layout import (
     model_at,
     workspace_at,
 )
-from corevault_engine.codec.pointers import Pointer, Struct, bytes_at, clear, copy
 from corevault_engine.codec.rate import quantize_tile
 from corevault_engine.codec.survey import (
     count_magnitudes,
@@ -28,6 +26,8 @@ from corevault_engine.codec.survey import (
 from corevault_engine.codec.tiles import open_area, open_image, open_tile
 from corevault_engine.codec.turns import read_colour, read_turns
 from corevault_engine.codec.writer import write_core
+from corevault_engine.kernels.compiling import entry, inline
+from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, clear, copy
 
 _SAMPLE_PITCH = SAMPLE_PATCHES + 16
 

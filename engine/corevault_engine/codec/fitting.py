@@ -7,12 +7,12 @@ a few edges would choose the basis for all. A step is kept only if it saves more
 
 import math
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import HT
-from corevault_engine.codec.pointers import Pointer, Struct, bytes_at, clear, f32
 from corevault_engine.codec.transform import turn
 from corevault_engine.codec.turns import COLOUR_PAIRS, COLOUR_UNIT, OPPONENT, cosine_and_sine, turn_tangent
 from corevault_engine.codec.vectors import load, repeat, total
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, clear, f32
 
 _COLOUR_SAMPLES = 1024
 _PRICE = 14  # of a rotation's byte, in values times their squared correlation

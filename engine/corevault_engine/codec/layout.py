@@ -5,7 +5,7 @@ A tile's last core is a list of slices. Slice s = 64 * channel + 8 * y + x holds
 
 import numpy as np
 
-from corevault_engine.codec.pointers import viewer
+from corevault_engine.kernels.pointers import viewer
 
 TILE = 512  # the longest side of a tile, in pixels
 MAX_PATCHES = (TILE // 8) ** 2

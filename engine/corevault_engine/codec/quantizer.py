@@ -4,10 +4,8 @@ import math
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.contexts import coder_for, drop, expect, predict_means, remember, set_levels
 from corevault_engine.codec.layout import MEAN_TABLES, PADDING, QUIET, SCALE, SMALL_PATCHES
-from corevault_engine.codec.pointers import Pointer, Struct, clear, f32
 from corevault_engine.codec.trellis import search
 from corevault_engine.codec.vectors import (
     convert,
@@ -20,6 +18,8 @@ from corevault_engine.codec.vectors import (
     store,
     total,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, clear, f32
 
 LARGEST = 32000  # values are clipped to this many steps
 # The error, in steps², that a slice must save to be kept: for each value, for itself and for each patch.

@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline
 from corevault_engine.codec.layout import (
     LINE,
 )
-from corevault_engine.codec.pointers import Struct, bytes_at
 from corevault_engine.codec.quantizer import LARGEST, quantize
 from corevault_engine.codec.survey import (
     largest_magnitude,
@@ -17,6 +15,8 @@ from corevault_engine.codec.survey import (
 )
 from corevault_engine.codec.synthesis import synthesise_strip
 from corevault_engine.codec.tiles import set_step
+from corevault_engine.kernels.compiling import inline
+from corevault_engine.kernels.pointers import Struct, bytes_at
 
 _TOLERANCE = 0.008  # a search stops within this share of its error budget, 0.035 dB
 

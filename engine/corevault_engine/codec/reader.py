@@ -6,7 +6,6 @@ The rANS words are read from the front and the escaped values from the back, unt
 import numpy as np
 from numpy import int32 as i32
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.contexts import (
     coder_for,
     drop,
@@ -28,7 +27,6 @@ from corevault_engine.codec.layout import (
     STATE_LOW,
     STATES,
 )
-from corevault_engine.codec.pointers import Pointer, Struct, clear, copy, i64
 from corevault_engine.codec.vectors import (
     Vector,
     convert,
@@ -43,6 +41,8 @@ from corevault_engine.codec.vectors import (
     shuffler,
     store,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, clear, copy, i64
 
 _SLOT = (1 << PROB_BITS) - 1
 _low_half, _high_half, _joined = shuffler(range(8)), shuffler(range(8, 16)), shuffler(range(16))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import BINS
-from corevault_engine.codec.pointers import Pointer, Struct, clear, f32
 from corevault_engine.codec.vectors import convert, load, maximum, minimum, reinterpret, repeat, store, total
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, clear, f32
 
 LOWEST_OCTAVE = -10  # of the histograms
 

@@ -6,9 +6,7 @@ holds all that the filter mixes. Eight windows side by side fill a vector and st
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import LAPPED, LINE
-from corevault_engine.codec.pointers import Pointer, Struct, bytes_at, copy, f32
 from corevault_engine.codec.transform import lap, scaled, to_samples, turn
 from corevault_engine.codec.vectors import (
     Vector,
@@ -25,6 +23,8 @@ from corevault_engine.codec.vectors import (
     store_rows,
     transpose,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, copy, f32
 
 _from_left = shuffler(range(7, 15))
 _drop_fourth_bytes = shuffler([i for i in range(32) if i % 4 < 3] + [3] * 8)

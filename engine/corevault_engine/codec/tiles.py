@@ -1,8 +1,8 @@
 """An image is cut into near-equal tiles, whose borders fall between patches."""
 
-from corevault_engine.codec.compiling import kernel
 from corevault_engine.codec.layout import COLOUR, TILE
-from corevault_engine.codec.pointers import Struct
+from corevault_engine.kernels.compiling import kernel
+from corevault_engine.kernels.pointers import Struct
 
 
 def tile_side(size: int) -> int:

@@ -2,9 +2,9 @@
 
 import math
 
-from corevault_engine.codec.compiling import inline
-from corevault_engine.codec.pointers import Pointer, f32
 from corevault_engine.codec.vectors import Vector, load, store
+from corevault_engine.kernels.compiling import inline
+from corevault_engine.kernels.pointers import Pointer, f32
 
 Rows = tuple[Vector, ...]
 

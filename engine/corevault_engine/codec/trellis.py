@@ -12,10 +12,8 @@ is better than the nearest value.
 import numpy as np
 from numpy import int16 as i16
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.contexts import groups_of
 from corevault_engine.codec.layout import CELLS
-from corevault_engine.codec.pointers import Struct, clear
 from corevault_engine.codec.vectors import (
     Vector,
     convert,
@@ -27,6 +25,8 @@ from corevault_engine.codec.vectors import (
     select,
     store,
 )
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Struct, clear
 
 
 @inline

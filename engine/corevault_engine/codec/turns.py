@@ -5,9 +5,9 @@ An angle is stored as the tangent of its half, so that its cosine and sine need 
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.layout import HT
-from corevault_engine.codec.pointers import Pointer, Struct, f32
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, f32
 
 # Columns: brightness, red against blue, green against both.
 OPPONENT = tuple(

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from corevault_engine.codec.pointers import Emitter, define, primitive
+from corevault_engine.kernels.pointers import Emitter, define, primitive
 
 Vector: TypeAlias = Any
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from corevault_engine.codec.compiling import inline, kernel
 from corevault_engine.codec.contexts import coder_for, groups_of, mode_table
 from corevault_engine.codec.layout import (
     ESCAPE,
@@ -13,8 +12,9 @@ from corevault_engine.codec.layout import (
     STATE_LOW,
     STATES,
 )
-from corevault_engine.codec.pointers import Pointer, Struct, copy, i64
 from corevault_engine.codec.vectors import repeat, store
+from corevault_engine.kernels.compiling import inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, copy, i64
 
 _END = MAX_WORDS // 2 + 2 * STATES  # rANS words grow down from here, and escaped values up
 

@@ -7,19 +7,21 @@ Resizing, blurring or JPEG softens a mask's borders, but leaves plateaus of one 
 or at least the black of class 0, and slopes without a photograph's grain.
 """
 
+import math
 import re
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Sequence
 
-import numba
 import numpy as np
 
 from corevault_engine.images.items import Pixels
+from corevault_engine.kernels.compiling import entry, inline, kernel
+from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, clear, i64, viewer
 
 _MIN_PATCHES, _MAX_PATCHES = 196, 1024
 _RICH = 6  # distinct values among a patch's nine; four regions meet at a corner, five hardly ever
 _ON_PLATEAU, _NEAR_PLATEAU = 1, 12  # distances from a flat patch's colour
 _NO_COLOUR = 1 << 24
+_SLOTS = 4093
 _MASK_NAME = re.compile(
     r"""
       (^|/) (mask|label|annotation|trimap|matte|depth|gt) s? /  # a folder
@@ -30,19 +32,33 @@ _MASK_NAME = re.compile(
 )
 
 
-class _Survey(NamedTuple):
-    patches: int
-    flat: int  # of one value
-    hard: int  # of a few values far apart
-    even: int  # rows or columns of three in equal steps, as only a computed ramp has many
-    rich: int  # of many values
-    close: int  # rich, yet much closer together than the image's pixels are
-    straightness: float  # summed over rich patches: 1 for a slope, and about 0.6 on average for noise
-    values: int  # about how many distinct ones were seen
-    plateaus: int  # colours of flat patches that few other patches come near
-    background: int  # patches on the largest plateau
-    filled: int  # patches on the others
-    black: int  # patches with a centre of 0
+_SURVEY = np.dtype(
+    [
+        ("patches", "i8"),
+        ("flat", "i8"),  # of one value
+        ("hard", "i8"),  # of a few values far apart
+        ("even", "i8"),  # rows or columns of three in equal steps, as only a computed ramp has many
+        ("rich", "i8"),  # of many values
+        ("black", "i8"),  # with a centre of 0
+        ("straightness", "f8"),  # summed over rich patches: 1 for a slope, about 0.6 on average for noise
+        ("values", "i8"),  # about how many distinct ones were seen
+        ("plateaus", "i8"),  # colours of flat patches that few other patches come near
+        ("background", "i8"),  # patches on the largest plateau
+        ("filled", "i8"),  # patches on the others
+        ("far", "i8", 256),
+        ("seen", "u1", _SLOTS),
+        ("taken", "u1", _MAX_PATCHES),
+        # From here on, each element is written before it is read.
+        ("is_flat", "u1", _MAX_PATCHES),
+        ("colours", "i4", _MAX_PATCHES),
+        ("centres", "i4", _MAX_PATCHES),  # of the rich patches
+        ("contrasts", "i4", _MAX_PATCHES),
+        ("patch", "i8", 9),
+    ],
+    align=True,
+)
+_TALLY_BYTES = dict(_SURVEY.fields or {})["is_flat"][1]
+_survey_at, _numbers_at = viewer("mask_survey", _SURVEY), viewer("numbers", np.dtype(np.int64))
 
 
 def is_named_as_mask(name: str) -> bool:
@@ -50,12 +66,30 @@ def is_named_as_mask(name: str) -> bool:
     return bool(_MASK_NAME.search(name))
 
 
-def is_photograph(pixels: Pixels) -> bool:
-    """`pixels` is HW or HW3 uint8, C-contiguous. The cost does not grow with the size."""
-    height, width = pixels.shape[:2]
-    if height < 3 or width < 3:
-        return False
-    found = _Survey._make(_survey(pixels.reshape(height, width, -1)))
+def are_photographs(images: Sequence[Pixels]) -> list[bool]:
+    """Each is HW or HW3 uint8, C-contiguous. The cost does not grow with their size."""
+    if not images:
+        return []
+    rows = [(image.ctypes.data, *image.shape[:2], 3 if image.ndim == 3 else 1, 0) for image in images]
+    jobs, survey = np.array(rows, np.int64), np.empty((), _SURVEY)
+    _judge_all(survey.ctypes.data, jobs.ctypes.data, len(jobs))
+    return list(map(bool, jobs[:, -1].tolist()))
+
+
+@entry
+def _judge_all(survey_address: int, jobs_address: int, count: int) -> None:
+    found = _survey_at(survey_address)
+    for number in range(count):
+        job = _numbers_at(jobs_address) + 5 * number
+        if job[1] >= 3 and job[2] >= 3:
+            clear(bytes_at(survey_address), _TALLY_BYTES)
+            _survey(found, bytes_at(job[0]), job[1], job[2], job[3])
+            _find_plateaus(found)
+            job[4] = _is_photograph(found)
+
+
+@kernel
+def _is_photograph(found: Struct) -> bool:
     busy = found.patches - found.flat
     if found.values < 24 or found.rich < max(40, 0.05 * busy):
         return False
@@ -70,130 +104,107 @@ def is_photograph(pixels: Pixels) -> bool:
         if found.straightness > straightest * found.rich:
             return False
     # The margin is what chance may add to the straightness of noise.
-    gradual = found.straightness > 0.62 * found.rich + 0.7 * found.rich**0.5
-    return gradual or found.close >= 0.3 * busy
+    gradual = found.straightness > 0.62 * found.rich + 0.7 * math.sqrt(found.rich)
+    return bool(gradual or _close(found) >= 0.3 * busy)
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def _survey(pixels: Pixels) -> tuple[int, int, int, int, int, int, float, int, int, int, int, int]:
-    height, width, channels = pixels.shape
-    places = (height - 2) * (width - 2)
-    count = min(places, max(_MIN_PATCHES, min(_MAX_PATCHES, places // 9)))
-    patch = np.empty(9, np.int64)
-    seen = np.zeros(4093, np.bool_)
-    centres, contrasts = np.empty(count, np.int64), np.empty(count, np.int64)
-    colours, is_flat = np.empty(count, np.int64), np.empty(count, np.bool_)
-    flat = hard = even = rich = values = black = 0
-    straightness = 0.0
+@kernel
+def _survey(found: Struct, pixels: Pointer, height: int, width: int, channels: int) -> None:
+    places, patch = (height - 2) * (width - 2), found.patch
+    found.patches = count = min(places, max(_MIN_PATCHES, min(_MAX_PATCHES, places // 9)))
     for number in range(count):
         if count == places:
-            top, left = divmod(number, width - 2)
+            top, left = number // (width - 2), number % (width - 2)
         else:  # steps of the golden ratio cover the image evenly, and fall in with no grid
             top, left = number * (height - 2) // count, (number * 40503 & 0xFFFF) * (width - 2) >> 16
         for row in range(3):
             for column in range(3):
-                y, x = np.uint64(top + row), np.uint64(left + column)  # unsigned, so Numba checks no sign
-                value = np.int64(pixels[y, x, 0])
+                pixel = pixels + ((top + row) * width + left + column) * channels
+                value = i64(pixel[0])
                 if channels == 3:
-                    value = value << 16 | np.int64(pixels[y, x, 1]) << 8 | np.int64(pixels[y, x, 2])
+                    value = value << 16 | i64(pixel[1]) << 8 | i64(pixel[2])
                 patch[3 * row + column] = value
-        distinct = 0
-        for index in range(9):
-            new = True
-            for other in range(9):
-                new &= (other >= index) | (patch[other] != patch[index])
-            distinct += new
-            slot = np.uint32(patch[index]) % np.uint32(4093)
-            values += not seen[slot]
-            seen[slot] = True
-        colours[number], is_flat[number] = patch[4], distinct == 1
-        black += patch[4] == 0
-        if distinct == 1:
-            flat += 1
-            continue
-        centre, contrast = patch[4], 0
-        for index in range(9):
-            contrast = max(contrast, _distance(patch[index], centre))
-        hard += distinct <= _RICH and contrast >= 3 * distinct
-        across = patch[3] + patch[5] == 2 * centre != 2 * patch[3]
-        down = patch[1] + patch[7] == 2 * centre != 2 * patch[1]
-        even += across or down
-        if distinct >= _RICH:
-            path = 0
-            for index in (1, 3, 5, 7):
-                path += _distance(patch[index], centre)
-            straightness += (_distance(patch[3], patch[5]) + _distance(patch[1], patch[7])) / max(1, path)
-            centres[rich], contrasts[rich] = centre, contrast
-            rich += 1
-    plateaus, background, filled = _plateaus(colours, is_flat)
-    return (
-        count,
-        flat,
-        hard,
-        even,
-        rich,
-        _close(centres[:rich], contrasts[:rich]),
-        straightness,
-        values,
-        plateaus,
-        background,
-        filled,
-        black,
-    )
+        _tally(found, number)
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def _plateaus(colours: Pixels, is_flat: Pixels) -> tuple[int, int, int]:
-    """How many there are, the patches on the largest, and those on the others."""
-    plateaus = largest = total = 0
-    taken = np.zeros(len(colours), np.bool_)
-    colour = _next_flat(colours, is_flat, np.int64(-1))
+@inline
+def _tally(found: Struct, number: int) -> None:
+    patch, distinct = found.patch, 0
+    for index in range(9):
+        new = True
+        for other in range(9):
+            new &= (other >= index) | (patch[other] != patch[index])
+        distinct += new
+        slot = np.uint32(patch[index]) % np.uint32(_SLOTS)
+        found.values += found.seen[slot] == 0
+        found.seen[slot] = 1
+    centre, contrast = patch[4], 0
+    found.colours[number], found.is_flat[number] = centre, distinct == 1
+    found.black += centre == 0
+    if distinct == 1:
+        found.flat += 1
+        return
+    for index in range(9):
+        contrast = max(contrast, _distance(patch[index], centre))
+    found.hard += distinct <= _RICH and contrast >= 3 * distinct
+    across = patch[3] + patch[5] == 2 * centre != 2 * patch[3]
+    down = patch[1] + patch[7] == 2 * centre != 2 * patch[1]
+    found.even += across or down
+    if distinct >= _RICH:
+        path = 0
+        for index in range(1, 9, 2):
+            path += _distance(patch[index], centre)
+        found.straightness += (_distance(patch[3], patch[5]) + _distance(patch[1], patch[7])) / max(1, path)
+        found.centres[found.rich], found.contrasts[found.rich] = centre, contrast
+        found.rich += 1
+
+
+@kernel
+def _find_plateaus(found: Struct) -> None:
+    colours, taken, count, total = found.colours, found.taken, found.patches, 0
+    colour = _next_flat(found, i64(-1))
     while colour < _NO_COLOUR:
         on = near = 0
-        for index in range(len(colours)):
-            distance = _distance(colours[index], colour)
-            on += (distance <= _ON_PLATEAU) & ~taken[index]
+        for index in range(count):
+            distance = _distance(i64(colours[index]), colour)
+            on += (distance <= _ON_PLATEAU) & (taken[index] == 0)
             near += distance <= _NEAR_PLATEAU
         if on >= max(2, near / 2):  # a sky is flat too, but fades into its neighbours
-            plateaus, largest, total = plateaus + 1, max(largest, on), total + on
-            for index in range(len(colours)):
-                taken[index] |= _distance(colours[index], colour) <= _ON_PLATEAU
-        colour = _next_flat(colours, is_flat, colour)
-    return plateaus, largest, total - largest
+            found.plateaus += 1
+            found.background, total = max(found.background, on), total + on
+            for index in range(count):
+                taken[index] |= _distance(i64(colours[index]), colour) <= _ON_PLATEAU
+        colour = _next_flat(found, colour)
+    found.filled = total - found.background
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def _next_flat(colours: Pixels, is_flat: Pixels, after: int) -> int:
-    """Plain loops, here and below: `np.unique` and its like take seconds to compile."""
+@inline
+def _next_flat(found: Struct, after: int) -> int:
     least = _NO_COLOUR
-    for index in range(len(colours)):
-        least = min(least, colours[index] if is_flat[index] & (colours[index] > after) else _NO_COLOUR)
+    for index in range(found.patches):
+        colour = i64(found.colours[index])
+        least = min(least, colour if (found.is_flat[index] != 0) & (colour > after) else _NO_COLOUR)
     return least
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
-def _close(centres: Pixels, contrasts: Pixels) -> int:
-    """How many patches have less than half the contrast that far-apart pixels have at their median."""
-    count = len(centres)
-    far = np.zeros(256, np.int64)
+@kernel
+def _close(found: Struct) -> int:
+    """How many rich patches have less than half the contrast that far-apart pixels have at their median."""
+    count, centres, far = found.rich, found.centres, found.far
     for index in range(count):
-        far[_distance(centres[index], centres[(index * 389 + count // 2) % count])] += 1
+        far[_distance(i64(centres[index]), i64(centres[(index * 389 + count // 2) % count]))] += 1
     median, nearer, close = 0, far[0], 0
     while nearer < count // 2:
         median += 1
         nearer += far[median]
-    for contrast in contrasts:
-        close += 2 * contrast < median
+    for index in range(count):
+        close += 2 * found.contrasts[index] < median
     return close
 
 
-@numba.njit(nogil=True)  # type: ignore[untyped-decorator]
+@inline
 def _distance(first: int, second: int) -> int:
     """Between two packed pixels: the largest difference in any channel."""
     red = abs((first >> 16) - (second >> 16))
     green = abs((first >> 8 & 255) - (second >> 8 & 255))
     return max(red, green, abs((first & 255) - (second & 255)))
-
-
-with suppress(RuntimeError):  # no folder can be written: compile in each process
-    _survey.enable_caching()

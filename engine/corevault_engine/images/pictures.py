@@ -1,5 +1,6 @@
 """What an input is, for `put`; its pixels and its file again, for `get`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,12 +13,21 @@ from corevault_engine.images.exporting import export
 from corevault_engine.images.formats import png
 from corevault_engine.images.formats.sniffing import sniff
 from corevault_engine.images.items import Pixels
-from corevault_engine.images.masks import is_named_as_mask, is_photograph
+from corevault_engine.images.masks import are_photographs, is_named_as_mask
 from corevault_engine.images.names import IMAGE_SUFFIXES, suffix
 from corevault_engine.images.orientation import turn_back, turn_upright
-from corevault_engine.images.raster import Raster
+from corevault_engine.images.raster import Chunk, Raster
 
-__all__ = ["Picture", "check_view", "examine", "export", "present", "read"]
+__all__ = [
+    "Picture",
+    "check_view",
+    "decode_source",
+    "examine",
+    "export",
+    "find_photographs",
+    "present",
+    "read",
+]
 
 
 @dataclass(slots=True, eq=False)
@@ -28,10 +38,9 @@ class Picture:
     shape: tuple[int, ...] = ()  # of what `read` returns; `photograph` lacks an opaque alpha channel
     dtype: str = ""
     orientation: int = 1
-    photograph: Pixels | None = field(
-        default=None, repr=False
-    )  # upright HW or HW3 uint8, if cores do no harm
+    photograph: Pixels | None = field(default=None, repr=False)  # upright HW or HW3 uint8, fit for cores
     sidecar: bytes = field(default=b"", repr=False)  # to keep with the cores, for `export`
+    candidate: tuple[Pixels, list[Chunk]] | None = field(default=None, repr=False)  # yet to be judged
 
     @property
     def size(self) -> int:
@@ -43,7 +52,13 @@ class Picture:
 
 
 def examine(name: str, content: bytes | Pixels) -> Picture:
-    """Decodes all of the content, so that whatever is stored can be read."""
+    picture = decode_source(name, content)
+    find_photographs([picture])
+    return picture
+
+
+def decode_source(name: str, content: bytes | Pixels) -> Picture:
+    """All of the content, so that whatever is stored can be read. `find_photographs` comes next."""
     if isinstance(content, bytes):
         raster = _decode_named(name, content)
         if raster is None:
@@ -56,11 +71,20 @@ def examine(name: str, content: bytes | Pixels) -> Picture:
     picture = Picture(
         content, False, raster.format, pixels.shape, _DTYPE_NAMES[pixels.dtype], raster.orientation
     )
-    if raster.replaceable and not raster.colours and _extras_fit(raster) and not is_named_as_mask(name):
-        picture.photograph = _photograph(pixels)
-    if picture.photograph is not None:
-        picture.sidecar = sidecar.pack(raster.extras)
+    replaceable = raster.replaceable and not raster.colours and _extras_fit(raster)
+    if replaceable and not is_named_as_mask(name) and (codable := _codable(pixels)) is not None:
+        picture.candidate = codable, raster.extras
     return picture
+
+
+def find_photographs(pictures: Iterable[Picture]) -> None:
+    """Set `photograph` and `sidecar` where cores do no harm. One compiled call judges them all."""
+    candidates = [(picture, *picture.candidate) for picture in pictures if picture.candidate]
+    verdicts = are_photographs([pixels for _, pixels, _ in candidates])
+    for (picture, pixels, extras), is_photograph in zip(candidates, verdicts, strict=True):
+        picture.candidate = None
+        if is_photograph:
+            picture.photograph, picture.sidecar = pixels, sidecar.pack(extras)
 
 
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bBhHiIlLqQefd"}  # NumPy's `name` is slow
@@ -98,7 +122,7 @@ def _extras_fit(raster: Raster) -> bool:
     return not raster.extras or sum(len(content) for _, content in raster.extras) < sidecar.MAX_EXTRAS_BYTES
 
 
-def _photograph(pixels: Pixels) -> Pixels | None:
+def _codable(pixels: Pixels) -> Pixels | None:
     channels = pixels.shape[2:]
     if pixels.dtype != np.uint8 or max(pixels.shape) > png.MAX_SIDE:
         return None
@@ -106,8 +130,7 @@ def _photograph(pixels: Pixels) -> Pixels | None:
         pixels = pixels[..., :3] if channels == (4,) else pixels[..., 0]
     elif channels not in ((), (3,)):
         return None
-    pixels = pixels if pixels.flags.carray else pixels.copy()
-    return pixels if is_photograph(pixels) else None
+    return pixels if pixels.flags.carray else pixels.copy()
 
 
 def check_view(mode: str | None, orientation: str) -> None:

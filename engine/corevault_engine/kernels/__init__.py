@@ -1,0 +1,1 @@
+"""What the codec and the mask check write their compiled loops with."""
