@@ -23,7 +23,8 @@ _KNOWN_TAGS = (
 
 
 def decode(file: bytes) -> Raster:
-    with tifffile.TiffFile(io.BytesIO(file)) as tiff:
+    # A TiffFile is a cycle, and would hold the bytes of a stream that stayed open.
+    with io.BytesIO(file) as stream, tifffile.TiffFile(stream) as tiff:
         pages = _pages(tiff, len(file))
         first = pages[0]
         frames = [page for page in pages if _layout(page) == _layout(first)]
