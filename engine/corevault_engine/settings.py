@@ -47,3 +47,10 @@ class PutOptions:
 
     def __post_init__(self) -> None:
         check_coding(self.psnr, self.format)
+        # These reach manifests, which take no stand-in such as None or NumPy's types.
+        for flag in ("exact", "overwrite", "screen"):
+            value = getattr(self, flag)
+            if value not in (True, False, None):
+                raise InvalidArgument(f"`{flag}` must be True or False, not {value!r}.")
+            object.__setattr__(self, flag, bool(value))
+        object.__setattr__(self, "format", FORMATS[FORMATS.index(self.format)])

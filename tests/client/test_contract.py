@@ -284,6 +284,14 @@ def test_of_rival_writers_one_wins(pets):
     assert psnr(photo(outcomes.index("stored")), pets.get("a")) >= 40
 
 
+@pytest.mark.parametrize("no", [None, 0, np.False_])
+def test_options_of_other_types_are_taken_by_value_or_refused(pets, no):
+    pets.put("a", photo(), exact=no, screen=no, overwrite=no, psnr=np.float32(40), format=np.str_("ht"))
+    assert pets.info("a").format == "ht"
+    with pytest.raises(corevault.InvalidArgument, match="True or False"):
+        pets.put("a", photo(1), overwrite="no")
+
+
 def test_no_more_files_are_decoded_at_once_than_there_are_cores(pets, monkeypatch):
     examine, running, most = pictures.decode_source, [], []
 

@@ -177,3 +177,10 @@ def test_a_snapshot_of_the_lost_catalog_or_of_the_future_is_refused(vault, data,
         with pytest.raises(corevault.SnapshotExpired):
             recovered._backend.plan(before)
         assert recovered._backend.plan(replace(before, snapshot=None)).images == 2
+
+
+def test_a_put_with_none_for_a_flag_is_recovered(vault, tmp_path):
+    vault.dataset("d").put("a.txt", b"text", screen=None)
+    report, recovered = rig.recover(vault, tmp_path / "recovered")
+    assert report.complete
+    assert recovered.dataset("d").download("a.txt") == b"text"
