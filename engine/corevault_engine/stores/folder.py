@@ -24,7 +24,7 @@ class FolderStore:
         """The one that a write would land on now. Unlike `site`, it stays the same over a reboot."""
         with self._errors():
             folder = Path(os.path.realpath(self.folder))
-            mount_point = next(filter(os.path.ismount, (folder, *folder.parents)))
+            mount_point = next(filter(mount_points().__contains__, (folder, *folder.parents)), "/")
             nearest = next(filter(Path.exists, (folder, *folder.parents)))
             return f"{os.statvfs(nearest).f_fsid:x} at {mount_point}"
 
@@ -65,6 +65,12 @@ class FolderStore:
             if is_disk_full(error):
                 raise StoreFull("the disk is full") from None
             raise StoreError((error.strerror or str(error)).lower()) from None
+
+
+def mount_points() -> set[Path]:
+    """`os.path.ismount` misses a folder that is bound from the same file system."""
+    escaped = (line.split(b" ")[4] for line in Path("/proc/self/mountinfo").read_bytes().splitlines())
+    return {Path(os.fsdecode(point.decode("unicode_escape").encode("latin-1"))) for point in escaped}
 
 
 def _files(folder: Path, prefix: str) -> Iterator[Listed]:

@@ -27,6 +27,7 @@ from corevault_engine.vault.inventory import Found, Inventory, open_found, take_
 from corevault_engine.vault.markers import unreachable
 from corevault_engine.vault.opened import OpenVault, open_stores
 from corevault_engine.vault.packing import described_size
+from corevault_engine.vault.remarking import with_file_systems
 from corevault_engine.vault.shards import mask
 from corevault_engine.vault.status import check_stores
 
@@ -57,7 +58,7 @@ def recover(
         # A store without its marker may have been wiped, and so may have held any pack.
         inventory.unlisted |= problems
         report = _read_packs(vault, inventory, advance)
-        vault.config.save()
+        with_file_systems(vault, vault.stores.positions).save()
         _finish(vault, report, rotating=len(found.keys) > 1)
     return report
 

@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +12,11 @@ import corevault
 from corevault_engine.dispersal.layout import SEALED_PIECE_BYTES
 from corevault_engine.dispersal.marker import MARKER_NAME
 from corevault_engine.settings import PRIVACY_MODELS
+from corevault_engine.stores.folder import FolderStore, mount_points
 from corevault_engine.vault import health
 from tests.engine.vault import rig
 from tests.engine.vault.rig import contents, fill, flip, pack_rows, shards_of
+from tests.servers import program
 
 DAMAGE = {
     "flipped": lambda shard, _: flip(shard),
@@ -142,14 +146,14 @@ def test_repair_leaves_another_vaults_store_and_an_unmounted_disk(make_vault, tm
 @pytest.fixture
 def mounted(monkeypatch):
     """The id of the file system that is mounted at each folder."""
-    mounts, statvfs, ismount = {}, os.statvfs, os.path.ismount
+    mounts, statvfs, real = {}, os.statvfs, mount_points()
 
     def facts(path):
         found = [number for point, number in mounts.items() if Path(path).is_relative_to(point)]
         return SimpleNamespace(f_fsid=found[0]) if found else statvfs(path)
 
     monkeypatch.setattr(os, "statvfs", facts)
-    monkeypatch.setattr(os.path, "ismount", lambda path: Path(path) in mounts or ismount(path))
+    monkeypatch.setattr("corevault_engine.stores.folder.mount_points", lambda: real | set(mounts))
     return mounts
 
 
@@ -193,6 +197,24 @@ def test_a_wiped_disk_is_refilled_and_a_new_one_once_it_is_named(make_vault, sto
     assert vault.replace_store(stores[0], stores[0]).stores[0].rebuilt == 1
     empty(stores[0])
     assert vault.repair().sound
+
+
+def test_a_store_that_is_wiped_after_recover_is_refilled(vault, stores, tmp_path):
+    fill(vault, "a")
+    _, recovered = rig.recover(vault, tmp_path / "recovered")
+    empty(stores[0])
+    assert recovered.repair().sound
+
+
+def test_a_folder_bound_from_the_same_file_system_is_a_mount_point(tmp_path):
+    point = tmp_path / "é \\ mnt"
+    point.mkdir()
+    script = f"import sys, pathlib, {FolderStore.__module__} as f\n"
+    script += "print(f.FolderStore(pathlib.Path(sys.argv[1])).file_system())"
+    bound = 'mount --bind "$0" "$0" && exec "$1" -c "$2" "$0/shards"'
+    command = [program("unshare"), "-rm", "sh", "-c", bound, point, sys.executable, script]
+    found = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert found.endswith(f" at {point}\n")
 
 
 def test_its_shards_vouch_for_a_disk_without_a_marker(vault, stores, mounted):
