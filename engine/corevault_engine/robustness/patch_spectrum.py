@@ -18,7 +18,7 @@ MIN_UNSATURATED = 128
 SATURATION_MARGIN = 12
 ROUNDING_NOISE = 0.3  # in grey levels
 EVEN_CONTRAST = 10
-BATCH = 512  # patches; fresh memory for all of them at once costs more than the arithmetic
+BATCH = 120  # patches; for more, OpenBLAS starts threads that fight ours for the cores
 
 _COSINES = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4)
 _WAVES = np.kron(_COSINES, _COSINES)[1:]  # the 2-D DCT, less the patch's mean
