@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import JSON, ColumnElement, Connection, Table, bindparam, select
+from sqlalchemy import JSON, ColumnElement, Connection, Table, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -12,22 +12,24 @@ from sqlalchemy.sql.functions import FunctionElement
 _ROWS_PER_INSERT = 256
 
 
-class _Members(FunctionElement[str]):
-    """The texts in a JSON array, as a table."""
+class _Among(FunctionElement[bool]):
+    """Of a column and a JSON array of texts."""
 
-    name = "members"
     inherit_cache = True
 
 
-@compiles(_Members)
-def _compile_members(element: _Members, compiler: SQLCompiler, **options: Any) -> str:
-    function = "json_each" if compiler.dialect.name == "sqlite" else "json_array_elements_text"
-    return f"{function}({compiler.process(element.clauses, **options)})"
+@compiles(_Among)
+def _compile_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, array = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({array}))"
+    # As a join, PostgreSQL would read the whole of a table that it has not yet analysed.
+    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text({array})))"
 
 
 def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
     """Whether `column` is in the list that is bound to `parameter`."""
-    return column.in_(select(_Members(bindparam(parameter, type_=JSON)).table_valued("value").c.value))
+    return _Among(column, bindparam(parameter, type_=JSON))
 
 
 def insert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:

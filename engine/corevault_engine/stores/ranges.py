@@ -4,6 +4,7 @@ Every `get` makes k of them at once. In Python's HTTP stack they would cost more
 queue for the GIL.
 """
 
+import io
 import os
 import ssl
 import weakref
@@ -50,13 +51,11 @@ class RangeReader:
         _readers.add(self)
 
     def get(self, name: str, start: int, length: int) -> Answer:
-        handle, body, room = self._handle(), list[bytes](), max(length, _REFUSAL_BYTES)
+        handle, body, room = self._handle(), io.BytesIO(), max(length, _REFUSAL_BYTES)
 
         def take(chunk: bytes) -> int:
-            nonlocal room
-            body.append(chunk[:room])
-            room -= len(body[-1])
-            return len(body[-1])  # less than all ends the transfer: a store may send for ever
+            # To take less than all ends the transfer: a store may send for ever.
+            return body.write(chunk[: room - body.tell()])
 
         handle.setopt(pycurl.URL, self._base_url + quote(name))
         handle.setopt(pycurl.RANGE, f"{start}-{start + length - 1}")
@@ -64,10 +63,10 @@ class RangeReader:
         try:
             handle.perform()
         except pycurl.error as error:
-            if room:
+            if body.tell() < room:
                 raise StoreError(_cause(handle, *error.args)) from None
-        answer = Answer(handle.getinfo(pycurl.RESPONSE_CODE), b"".join(body))
-        body.clear()
+        answer = Answer(handle.getinfo(pycurl.RESPONSE_CODE), body.getvalue())
+        body.close()  # the idle handle still refers to it
         self._idle.append(handle)
         return answer
 
