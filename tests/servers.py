@@ -160,7 +160,7 @@ class Postgres:
 class Service:
     """`corevault serve` on a vault's folder, as a process."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._command = [
@@ -172,6 +172,7 @@ class Service:
             str(folder),
             "--port",
             str(port),
+            *options,
         ]
 
     def __enter__(self):

@@ -1,0 +1,82 @@
+"""What users could pick instead. They have the `put`, `read` and `get` of interfaces.py."""
+
+import secrets
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+from corevault_engine.parallel import core_count
+from tests.samples import decoded
+from tests.servers import program
+
+MINIO, RCLONE = "minio SDK", "rclone crypt"
+
+
+def on_threads(function, items, threads=None):
+    """How many were done. Twice as many threads as cores hide the wait for a server."""
+    with ThreadPoolExecutor(threads or 2 * core_count()) as pool:
+        return sum(1 for _ in pool.map(lambda item: function(item) is None, items))
+
+
+def decode_folder(folder):
+    return on_threads(lambda path: decoded(path.read_bytes()), sorted(folder.iterdir()), core_count())
+
+
+class MinioSdk:
+    """An object for each image: no privacy, and no redundancy."""
+
+    def __init__(self, minio):
+        self.client = minio.client()
+        self.client.make_bucket("plain")
+
+    def put(self, copy, folder):
+        on_threads(
+            lambda path: self.client.fput_object("plain", f"{copy}/{path.name}", path),
+            sorted(folder.iterdir()),
+        )
+
+    def read(self, copy, names):
+        return on_threads(lambda name: self.get(copy, name), names)
+
+    def get(self, copy, name):
+        response = self.client.get_object("plain", f"{copy}/{name}")
+        try:
+            return decoded(response.read())
+        finally:
+            response.release_conn()
+
+
+class Rclone:
+    """rclone crypt: privacy, and no redundancy. It copies to a folder, which is then decoded."""
+
+    def __init__(self, minio, scratch):
+        minio.client().make_bucket("crypt")
+        self.out, self.settings = scratch / "rclone-out", {"HOME": str(scratch)}
+        password = self.run("obscure", secrets.token_hex(16)).decode().strip()
+        remotes = {
+            "S3": {
+                "TYPE": "s3",
+                "PROVIDER": "Minio",
+                "ENDPOINT": minio.url,
+                "ACCESS_KEY_ID": minio.user,
+                "SECRET_ACCESS_KEY": minio.password,
+                "NO_CHECK_BUCKET": "true",
+                "NO_HEAD": "true",
+            },
+            "CRYPT": {"TYPE": "crypt", "REMOTE": "s3:crypt", "PASSWORD": password},
+        }
+        for remote, options in remotes.items():
+            self.settings |= {f"RCLONE_CONFIG_{remote}_{name}": value for name, value in options.items()}
+
+    def run(self, *arguments):
+        command = [program("rclone"), "--use-server-modtime", *arguments]
+        return subprocess.run(command, env=self.settings, capture_output=True, check=True).stdout
+
+    def put(self, copy, folder):
+        self.run("copy", "--no-check-dest", "--transfers", "8", folder, f"crypt:{copy}")
+
+    def read(self, copy, names):
+        self.run("copy", "--no-check-dest", "--transfers", "8", f"crypt:{copy}", self.out / copy)
+        return decode_folder(self.out / copy)
+
+    def get(self, copy, name):
+        return decoded(self.run("cat", f"crypt:{copy}/{name}"))
