@@ -86,6 +86,27 @@ def test_images(reader, make_vault):
     assert (info.label, info.metadata) == ("cat", {"photographer": "unknown"})
 
 
+def test_operations(reader):
+    reader.make_vault(" ".join(f"--store /mnt/{disk}/shards" for disk in "abcde"))
+
+    def wipe(disk):
+        for file in Path("mnt", disk, "shards").iterdir():
+            file.unlink()
+
+    mishaps = {
+        "was wiped": lambda: wipe("a"),
+        "a new disk": lambda: wipe("b"),
+        "gone for good": lambda: shutil.rmtree("mnt/e"),
+        "corevault recover": lambda: shutil.rmtree("vault"),
+    }
+    reader.follow("operations.md", before=mishaps)
+    assert Path("backup.key").read_text() != Path("new-backup.key").read_text()
+    assert Path("new-backup.key").stat().st_mode & 0o077 == 0
+    with corevault.connect("recovered") as vault:
+        assert vault.verify().sound
+        assert set(vault.dataset("pets")) == set(PHOTOS) - {"cat/1.png", "cat/2.png"}
+
+
 def test_training(reader, capsys):
     reader.make_vault()
     write_folder(Path("masks"), {name: np.eye(*PHOTOS[name].shape[:2], dtype=np.uint8) for name in PHOTOS})

@@ -7,7 +7,9 @@ import pytest
 import typer
 
 from corevault.cli.main import app
-from tests.docs.manual import NOT_RUN, PAGES, ROOT, blocks
+from tests.docs.manual import DATA, NOT_RUN, PAGES, ROOT, RUN, blocks
+
+INSTALLS_OR_MEASURES = r"(make|pip install|export|(\w+=\w+ )?python (-m benchmarks\.\S+|-c))( |$)"
 
 each_page = pytest.mark.parametrize("page", PAGES)
 
@@ -21,6 +23,14 @@ def commands(page):
 
 def options(text):
     return set(re.findall(r"(?<!\S)--[\w-]+", text))
+
+
+@each_page
+def test_only_installs_and_benchmarks_are_not_run(page):
+    assert {block.language for block in blocks(page)} <= {*RUN, *NOT_RUN, *DATA}
+    for block in blocks(page, *NOT_RUN):
+        for statement in block.statements:
+            assert re.match(INSTALLS_OR_MEASURES, statement), "Fence it as sh or python, so that it is run."
 
 
 @each_page
