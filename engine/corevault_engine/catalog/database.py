@@ -4,12 +4,26 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Row, create_engine, event, exc, inspect, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Dialect,
+    Engine,
+    Row,
+    Select,
+    create_engine,
+    event,
+    exc,
+    inspect,
+    make_url,
+    select,
+)
 
 from corevault_engine.catalog import schema
 from corevault_engine.errors import (
@@ -27,6 +41,7 @@ LOCK_SECONDS = 120
 REBUILD = "Move it away if it is there, and `corevault recover` makes a new one from the stores."
 CACHE_KIB = 20 << 10  # holds the pages that one pack's commit changes
 
+_TOO_BUSY = "The catalog is too busy to answer. Try again."
 _TAKE_LOCK = schema.vault.update().values(last_commit=schema.vault.c.last_commit)
 _STATE = select(schema.vault)
 _engines: weakref.WeakSet[Engine] = weakref.WeakSet()
@@ -60,8 +75,25 @@ class Catalog:
         except (exc.IntegrityError, exc.ProgrammingError):
             raise
         except exc.TimeoutError:
-            raise Unavailable("The catalog is too busy to answer. Try again.") from None
+            raise Unavailable(_TOO_BUSY) from None
         except exc.DBAPIError as error:
+            raise _explain(error.orig) from None
+
+    def rows(self, query: Select[Any], **values: str) -> Sequence[Sequence[Any]]:
+        """Straight from the driver, for a query that is made often and whose types need no conversion.
+
+        SQLAlchemy's own work would be a tenth of a `get`.
+        """
+        dialect = self._engine.dialect
+        text, defaults = _compiled(query, dialect)
+        bound = defaults | values
+        try:
+            with closing(self._engine.raw_connection()) as connection, closing(connection.cursor()) as cursor:
+                cursor.execute(text, tuple(bound.values()) if dialect.positional else bound)
+                return cursor.fetchall()
+        except exc.TimeoutError:
+            raise Unavailable(_TOO_BUSY) from None
+        except dialect.loaded_dbapi.Error as error:
             raise _explain(error) from None
 
     @contextmanager
@@ -108,6 +140,13 @@ class Catalog:
             connection.exec_driver_sql("VACUUM")
             blocked = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             return not blocked
+
+
+@lru_cache(maxsize=64)
+def _compiled(query: Select[Any], dialect: Dialect) -> tuple[str, dict[str, Any]]:
+    """The text, and the parameters in their order. Each may occur only once."""
+    compiled = query.compile(dialect=dialect)
+    return str(compiled), {name: compiled.params[name] for name in compiled.positiontup or compiled.params}
 
 
 def state(connection: Connection) -> Row[Any]:
@@ -167,9 +206,9 @@ def _postgresql(url: str) -> Engine:
         )
 
 
-def _explain(error: exc.DBAPIError) -> Exception:
-    cause = str(error.orig).partition("\n")[0]
-    code = getattr(error.orig, "sqlite_errorname", None) or getattr(error.orig, "sqlstate", None)
+def _explain(driver_error: BaseException | None) -> Exception:
+    cause = str(driver_error).partition("\n")[0]
+    code = getattr(driver_error, "sqlite_errorname", None) or getattr(driver_error, "sqlstate", None)
     if code in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE", "53100"):
         return DiskFull(
             "The catalog's disk is full. Nothing was lost: make room, then run the command again."

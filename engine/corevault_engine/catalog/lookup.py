@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
 
 from corevault_engine.catalog.bulk import among
-from corevault_engine.catalog.database import state
+from corevault_engine.catalog.database import Catalog, state
 from corevault_engine.catalog.entries import Details, Entry, Image
 from corevault_engine.catalog.schema import datasets, images
 from corevault_engine.errors import SnapshotExpired
@@ -35,16 +35,17 @@ def by_tags(connection: Connection, tags: Collection[str]) -> dict[str, Image]:
     return {row[-1]: to_image(row) for row in connection.execute(_BY_TAGS, {"tags": list(tags)})}
 
 
-def by_names(connection: Connection, selection: Selection, names: Collection[str]) -> list[Image]:
-    rows = connection.execute(_by_names(selection), {"names": list(names)}).all()
-    check_snapshot(connection, selection)
+def by_names(catalog: Catalog, selection: Selection, names: Collection[str]) -> list[Image]:
+    rows = catalog.rows(_by_names(selection), names=json.dumps(list(names), ensure_ascii=False))
+    if selection.snapshot is not None:
+        with catalog.reading() as connection:
+            check_snapshot(connection, selection)
     return list(map(to_image, rows))
 
 
 @lru_cache(maxsize=64)  # building the query would cost more than running it
 def _by_names(selection: Selection) -> Select[Any]:
-    named = _c.name.in_(bindparam("names", expanding=True))
-    return IMAGES.where(named, *_prefix_filter(selection), *_conditions(selection))
+    return IMAGES.where(among(_c.name, "names"), *_prefix_filter(selection), *_conditions(selection))
 
 
 def page(connection: Connection, selection: Selection, after: str, limit: int) -> list[Image]:

@@ -146,8 +146,7 @@ def _place(pair: tuple[int, Entry]) -> tuple[int, int, int]:
 
 
 def _find(vault: OpenVault, selection: Selection, names: Sequence[str]) -> list[Image]:
-    with vault.catalog.reading() as connection:
-        images = lookup.by_names(connection, selection, names)
+    images = lookup.by_names(vault.catalog, selection, names)
     if absent := set(names) - {image.entry.name for image in images}:
         raise not_found(selection.dataset, min(absent))
     return images

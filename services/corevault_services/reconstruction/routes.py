@@ -179,11 +179,6 @@ def _wait_for_room(caller: Caller, held: Held, size: int) -> None:
 
 def _groups(caller: Caller, selection: Selection, names: list[str]) -> Iterator[list[str]]:
     """The names, as many at a time as fit in memory together."""
-    sizes = {}
-    if len(names) > 1:
-        with caller.vault.catalog.reading() as connection:
-            sizes = {
-                entry.name: entry.length
-                for entry in (image.entry for image in lookup.by_names(connection, selection, names))
-            }
+    images = lookup.by_names(caller.vault.catalog, selection, names) if len(names) > 1 else []
+    sizes = {image.entry.name: image.entry.length for image in images}
     return batches(names, lambda name: sizes.get(name, 0), BYTES_AT_ONCE, NAMES_AT_ONCE)

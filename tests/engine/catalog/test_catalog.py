@@ -116,6 +116,7 @@ def test_names_sort_by_code_point_and_values_keep_their_types(catalog):
     made = [record(name, 2**61, next(labels), {"é\0": [0.1, 2**70]}) for name in names]
     with catalog.writing() as connection:
         pack = add(connection, *made[::-1])
+    with catalog.reading() as connection:
         assert entries(connection) == made
         assert entries(connection, Selection("d", "a"), after="a_") == made[6:9]
         assert entries(connection, Selection("d", "a%")) == made[3:4]
@@ -123,7 +124,7 @@ def test_names_sort_by_code_point_and_values_keep_their_types(catalog):
             selection, inside = Selection("d", prefix), {name for name in names if name.startswith(prefix)}
             assert lookup.parts(connection, selection)[0].images == len(inside)
             sliced = lookup.in_slice(connection, selection, Slice(pack.number, 0, 99))
-            for found in (sliced, lookup.by_names(connection, selection, names)):
+            for found in (sliced, lookup.by_names(catalog, selection, names)):
                 assert {image.entry.name for image in found} == inside
         assert set(lookup.labels(connection, ALL)) == {entry.label for entry in made}
 
@@ -234,7 +235,7 @@ def test_scrubbing_takes_purged_names_out_of_the_tables_files(catalog, location)
 def test_frequent_questions_seek_to_their_rows(catalog, prefix, snapshot):
     selection = Selection("d", prefix, snapshot)
     questions = [
-        (lambda c: lookup.by_names(c, selection, ["a", "b"]), "name=?"),
+        (lambda _: lookup.by_names(catalog, selection, ["a", "b"]), "name=?"),
         (lambda c: lookup.page(c, selection, "a", 10), "name>?"),
         (lambda c: lookup.in_slice(c, selection, Slice(1, 0, 10)), "pack=?"),
         (lambda c: lookup.by_tags(c, ["tag"]), "tag=?"),
@@ -242,15 +243,13 @@ def test_frequent_questions_seek_to_their_rows(catalog, prefix, snapshot):
         (lambda c: packs.references(c, [1]), "pack=?"),
         (lambda c: merging.bury(c, 1, ["tag"]), "tag=?"),
     ]
+    run = []
+    event.listen(catalog._engine, "checkout", lambda driver, *_: driver.set_trace_callback(run.append))
     for ask, seek in questions:
+        run.clear()
         with catalog.reading() as connection:
-            run = []
-            event.listen(connection, "before_cursor_execute", lambda *given, run=run: run.append(given[2:4]))
             ask(connection)
-            plans = [
-                connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}", values).all()
-                for sql, values in run[:]
-            ]
+            plans = [connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {sql}").all() for sql in run[:]]
         steps = [step[-1] for plan in plans for step in plan if re.match(r"\w+ images", step[-1])]
         assert steps
         assert all(step.startswith("SEARCH") and seek in step for step in steps), steps
