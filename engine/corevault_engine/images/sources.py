@@ -116,7 +116,7 @@ def load(frozen: Frozen) -> bytes | Pixels:
         status = frozen.stat()
         if stat.S_ISREG(status.st_mode):
             check_size(status.st_size)
-            with frozen.open("rb", buffering=0) as file:
+            with io.FileIO(frozen) as file:
                 return file.readall()
     except TooLarge:
         raise

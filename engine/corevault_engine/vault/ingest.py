@@ -19,7 +19,7 @@ from corevault_engine.vault.changes import UNRESTRICTED, Change, Delete, Permit,
 from corevault_engine.vault.opened import OpenVault
 from corevault_engine.vault.preparation import begin, prepare
 
-TASK_BYTES, TASK_ITEMS = 1 << 20, 128
+TASK_BYTES, TASK_ITEMS = 1 << 20, 256
 SMALL_FILE_BYTES = 8 << 10
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
 MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's record

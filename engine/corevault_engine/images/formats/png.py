@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 
 import imagecodecs
 import numpy as np
@@ -95,7 +95,9 @@ def _extras(chunks: list[Chunk]) -> tuple[list[Chunk], bool]:
 
 def _extra(kind: bytes, content: bytes) -> Chunk:
     if kind == b"iCCP":
-        return b"ICC ", _inflate(content.partition(b"\0")[2][1:])
+        if len(content) > MAX_EXTRAS_BYTES:
+            raise ValueError("the profile is too large to carry")
+        return b"ICC ", _profile(content)
     if kind == b"eXIf":
         return b"EXIF", content.removeprefix(b"Exif\0\0")
     if kind == b"iTXt" and content.startswith(_XMP):
@@ -108,6 +110,11 @@ def _extra(kind: bytes, content: bytes) -> Chunk:
     if kind[:1].isupper() or kind in (b"acTL", b"fcTL"):
         raise ValueError("the chunk cannot be copied to another file")
     return kind, content
+
+
+@lru_cache(maxsize=8)  # the images of a dataset tend to share one
+def _profile(content: bytes) -> bytes:
+    return _inflate(content.partition(b"\0")[2][1:])
 
 
 def _inflate(compressed: bytes) -> bytes:
