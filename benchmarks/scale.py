@@ -21,7 +21,7 @@ import corevault
 from corevault.cli.terminal import show_table
 from corevault_engine.catalog.entries import Entry
 from corevault_engine.dispersal.layout import Layout
-from corevault_engine.records import Order, Recipe, examine_all, make_records
+from corevault_engine.recording import Order, Recipe, examine_all, make_records
 from corevault_engine.vault import committing, packing
 
 DELETED_SHARE = 200  # one image in so many, which leaves no pack untouched

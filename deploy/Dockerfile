@@ -58,7 +58,7 @@ COPY --chown=10001:10001 deploy/*.py /cluster/deploy/
 USER 10001:10001
 # Numba cannot keep its cache beside the code, which is root's.
 ENV NUMBA_CACHE_DIR=/home/corevault/numba
-RUN python -c "from corevault_engine import records; records.compile_kernels()"
+RUN python -c "from corevault_engine import recording; recording.compile_kernels()"
 
 
 FROM services AS reconstruction

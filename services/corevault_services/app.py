@@ -12,7 +12,8 @@ from pydantic import TypeAdapter
 from corevault_engine import wire
 from corevault_engine.errors import Unavailable
 from corevault_engine.vault.opened import OpenVault
-from corevault_services import administration, probes, problems
+from corevault_services import probes, problems
+from corevault_services.administration import access, overview, upkeep
 from corevault_services.audit import routes as audit
 from corevault_services.console import routes as console
 from corevault_services.gate import Gate, Metrics
@@ -56,7 +57,8 @@ def build_app(vault: OpenVault, options: Options) -> FastAPI:
     problems.install(app, service)
     app.include_router(probes.router(service, metrics))
     failures = problems.documented(401, 403, 404, 408, 413, 422, 429, 503)
-    app.include_router(administration.router, responses=failures)
+    for router in (overview.router, access.router, upkeep.router):
+        app.include_router(router, responses=failures)
     # Every process has every route, so that its schema is right for a whole cluster.
     for name, routers in ROUTERS.items():
         refusals = [] if name in options.services else [_refusal(name)]

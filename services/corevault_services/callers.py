@@ -79,3 +79,6 @@ def on_vault(*any_of: Scope, limited: bool = False) -> Any:
         return found
 
     return Depends(caller)
+
+
+Admin = Annotated[Caller, on_vault("admin")]

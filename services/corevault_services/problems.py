@@ -49,6 +49,10 @@ def install(app: FastAPI, service: Service) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(_: Request, error: RequestValidationError) -> Response:
+        if isinstance(error.body, bytes):  # as from `curl -d` alone
+            return error_response(
+                service, InvalidArgument("Send `Content-Type: application/json` with JSON.")
+            )
         faults = (f"{'.'.join(map(str, fault['loc']))[:100]}: {fault['msg']}" for fault in error.errors()[:5])
         return error_response(service, InvalidArgument("; ".join(faults)))
 

@@ -1,12 +1,13 @@
 """Running the application on uvicorn."""
 
+import importlib
 import logging
 import socket
 from pathlib import Path
 
 import uvicorn
 
-from corevault_engine import records
+from corevault_engine import recording
 from corevault_engine.errors import InvalidArgument, Unavailable
 from corevault_engine.vault.opened import OpenVault
 from corevault_services.app import build_app
@@ -53,12 +54,14 @@ class Server:
 def serve(vault: OpenVault, options: Options, host: str, port: int, tls: tuple[Path, Path] | None) -> None:
     if vault.scheme.privacy == "encrypted":
         vault.current_key()  # a missing key is reported now, not at the first request
+    if options.models and "reconstruction" in options.services:
+        importlib.import_module("corevault_engine.inference.models")  # so is a missing extra
     server = Server(vault, options, host, port, tls)
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
     logging.basicConfig(handlers=[handler])
     log.setLevel(logging.INFO)
-    records.compile_kernels()
+    recording.compile_kernels()
     log.info("listening", extra={"fields": {"url": server.url, "services": list(options.services)}})
     server.run()
 

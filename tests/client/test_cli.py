@@ -237,6 +237,22 @@ def test_no_vault(cli, tmp_path):
         assert (failed.code > 0, "corevault init" in failed.err) == (True, True)
 
 
+@pytest.mark.parametrize(
+    ("command", "code", "advice"),
+    [
+        ("ls pets/nope", 1, "starts with 'nope'"),
+        ("put photos pets/x.png", 2, "a dataset alone"),
+        ("status --vault 127.0.0.1:8000", 1, "http://"),
+        ("init second --store s3://bucket", 2, "s3:http[s]://host"),
+    ],
+)
+def test_a_likely_slip_is_named(home, cli, command, code, advice):
+    assert cli("put", "photos", "pets/").code == 0
+    ran = cli(*command.split())
+    assert (ran.code, ran.out) == (code, "")
+    assert advice in ran.err
+
+
 def test_tokens(either, cli):
     made = cli("token", "create", "--scope", "read", "write", "--dataset", "pets", "--expires", "2h")
     assert (made.out.startswith("cv_"), len(made.out.split())) == (True, 1)

@@ -1,18 +1,15 @@
 """Each page's `sh` and `python` blocks run, in order, and leave what the page says."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import corevault
-from tests.client.test_ray import ISOLATED, LOOPBACK_UP
-from tests.docs.manual import PAGES, ROOT, RUN, blocks
+from tests.client.test_ray import run_isolated
+from tests.docs.manual import PAGES, RUN, blocks
 from tests.docs.reader import PHOTOS
 from tests.samples import decoded, photo, psnr, write_folder
 
@@ -126,19 +123,7 @@ def test_inference(reader, small_model):
 
 
 def test_ray():
-    probe = subprocess.run(["env", *ISOLATED, *LOOPBACK_UP, "true"], capture_output=True, text=True)
-    if probe.returncode:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"No namespaces: {probe.stderr}")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "--show-capture=no",
-        "-pno:cacheprovider",
-        "tests/docs/on_ray.py",
-    ]
-    ran = subprocess.run([*ISOLATED, *LOOPBACK_UP, *command], cwd=ROOT, capture_output=True, text=True)
-    assert ran.returncode == 0, ran.stdout + ran.stderr
+    run_isolated("tests/docs/on_ray.py")
 
 
 def test_audit(reader):

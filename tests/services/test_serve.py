@@ -84,3 +84,19 @@ def test_a_port_that_is_taken(serve, cli):
     served = serve()
     failed = cli("serve", "--vault", served.embedded._backend.location, "--port", httpx.URL(served.url).port)
     assert (failed.code, "already in use" in failed.err) == (1, True)
+
+
+def test_a_model_without_torch_is_refused_at_the_start(make_vault):
+    script = "import sys; sys.modules['torch'] = None; from corevault.cli.main import run; run()"
+    options = ["--vault", make_vault()._backend.location, "--port", "0", "--model", "resnet18"]
+    ran = subprocess.run(
+        [sys.executable, "-c", script, "serve", *options], capture_output=True, text=True, timeout=60
+    )
+    assert ran.returncode == 1
+    assert "needs the 'torch' extra" in ran.stderr
+
+
+def test_json_without_its_content_type_is_named(serve):
+    answer = serve().request("PATCH", "/v1/datasets/pets/images/a.png", content=b'{"label": "dog"}')
+    assert answer.status_code == 422
+    assert "Content-Type: application/json" in answer.json()["detail"]

@@ -37,13 +37,14 @@ def demo(
     from corevault._embedded import EmbeddedBackend
     from corevault_engine.vault.creation import create_vault
 
+    items = _items(folder)
     with tempfile.TemporaryDirectory(prefix="corevault-demo-") as scratch:
         home, key_file = Path(scratch, "vault"), Path(scratch, "key")
         create_vault(home, key_file=key_file).close()
         with corevault.Vault(EmbeddedBackend(home, key_file)) as vault:
             photos = vault.dataset("photos")
             terminal.show("1. Storing the images in five folders, of which any three can give them back.")
-            report = photos._put_all(_items(folder), PutOptions())
+            report = photos._put_all(items, PutOptions())
             terminal.say_refused(report.refused)
             if not len(photos):
                 raise BadInput(f"There are no images in {folder}.")

@@ -14,10 +14,13 @@ from corevault.cli import (
     compare,
     demo,
     get,
+    key,
     listing,
     put,
+    rm,
     screen,
     serve,
+    store,
     terminal,
     tokens,
     upkeep,
@@ -67,7 +70,7 @@ for command in (
     put.put,
     get.get,
     listing.ls,
-    listing.rm,
+    rm.rm,
     vaults.status,
     upkeep.verify,
     upkeep.repair,
@@ -81,8 +84,8 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(tokens.app, name="token")
-app.add_typer(upkeep.key, name="key")
-app.add_typer(upkeep.store, name="store")
+app.add_typer(key.app, name="key")
+app.add_typer(store.app, name="store")
 
 
 def run(arguments: Sequence[str] | None = None) -> None:

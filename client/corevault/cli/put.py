@@ -42,12 +42,16 @@ def put(
 
     if not source:  # as from an unset shell variable
         raise InvalidArgument("The source is empty. Give . for the working folder.")
+    if "/" in dataset.rstrip("/"):
+        raise InvalidArgument(
+            f"Give a dataset alone, not {dataset!r}. Each file keeps its name in the source."
+        )
     if exact and psnr is not None:
         raise InvalidArgument("Give --psnr or --exact, not both.")
     floor = DEFAULT_PSNR if psnr is None else psnr
     options = PutOptions(floor, exact, tuple(exact_glob or ()), format.value, overwrite, screen)
     with corevault.connect(vault) as opened:
-        target, found = opened.dataset(dataset), folders.walk(Path(source))
+        target, found = opened.dataset(dataset.rstrip("/")), folders.walk(Path(source))
         try:
             with terminal.progress("Storing", lambda: folders.count(Path(source))) as advance:
                 report = target._put_all(found, options, advance)

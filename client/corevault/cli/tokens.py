@@ -22,7 +22,9 @@ app = typer.Typer(help="Make, list and revoke the tokens that the services take.
 @app.command()
 def create(
     scope: Annotated[list[str], typer.Option(help=f"One or more of: {', '.join(SCOPES)}.")],
-    more_scopes: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    more_scopes: Annotated[
+        list[str] | None, typer.Argument(metavar="SCOPE", help="More scopes, as in --scope read write.")
+    ] = None,
     dataset: Annotated[list[str] | None, typer.Option(help="Limit it to these. [default: all]")] = None,
     expires: Annotated[
         str | None, typer.Option(metavar="AGE", help="As 90s, 15m, 12h or 30d. [default: never]")

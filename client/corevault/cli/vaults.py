@@ -14,7 +14,7 @@ from corevault.cli.terminal import JsonFlag, counted, size_text
 from corevault_engine.errors import InvalidArgument
 
 WHO_CAN_READ = {
-    "encrypted": "Reading needs the key and {needed} stores.",
+    "encrypted": "Reading needs the key and {stores}.",
     "half-open": "Whoever has {needed} of the stores can read everything; there is no key file.",
     "open": "Nothing is encrypted: each store can read its part.",
 }
@@ -67,7 +67,10 @@ def status(vault: VaultOption = "", json: JsonFlag = False) -> None:
 
 
 def _standing(found: corevault.Status) -> list[str]:
-    lines = [f"It is {found.privacy}. {WHO_CAN_READ[found.privacy].format(needed=found.needed)}"]
+    stores = counted(found.needed, "store")
+    lines = [
+        f"It is {found.privacy}. {WHO_CAN_READ[found.privacy].format(needed=found.needed, stores=stores)}"
+    ]
     if found.can_lose < 0:
         lines.append(
             f"Some images cannot be read until {counted(-found.can_lose, 'more store')} can be reached."

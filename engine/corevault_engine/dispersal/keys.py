@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from corevault_engine.dispersal.scheme import Scheme
 
 KEY_BYTES = 32
-PACK_ID_BYTES = 16
 
 
 @dataclass(frozen=True)

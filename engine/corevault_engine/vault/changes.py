@@ -13,7 +13,7 @@ from corevault_engine.catalog.entries import Details, Entry, Image
 from corevault_engine.catalog.journal import Claim, Reservation
 from corevault_engine.errors import Conflict, Error
 from corevault_engine.images.items import Item, Label
-from corevault_engine.records import Recipe, Record
+from corevault_engine.recording import Recipe, Record
 from corevault_engine.results import Outcome
 from corevault_engine.settings import PutOptions
 from corevault_engine.vault.reading import not_found

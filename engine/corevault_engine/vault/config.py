@@ -52,7 +52,10 @@ def load_config(folder: Path) -> Config:
     file = folder / CONFIG_FILE
     with explained(file):
         if not file.is_file():
-            raise NotFound(f"There is no vault at {folder}. Make one with `corevault init`.")
+            raise NotFound(
+                f"There is no vault at {folder}. Make one with `corevault init`, "
+                "or start a service's address with http:// or https://."
+            )
         content = file.read_bytes()
     try:
         fields = json.loads(content)

@@ -11,7 +11,7 @@ from corevault_engine.dispersal.scheme import Scheme
 from corevault_engine.errors import Conflict, InvalidArgument
 from corevault_engine.files import explained
 from corevault_engine.stores.folder import FolderStore
-from corevault_engine.stores.locations import is_folder
+from corevault_engine.stores.locations import is_folder, open_store
 from corevault_engine.stores.protocol import Store, StoreError
 from corevault_engine.vault.config import CONFIG_FILE, STORES_FOLDER, Config, new_vault_id, prepare_folder
 from corevault_engine.vault.keyring import KEY_FILE_VARIABLE, save_keys
@@ -66,6 +66,7 @@ def pinned_location(location: str, vault_folder: Path) -> str:
     if not location.strip():
         raise InvalidArgument("A store's location is empty.")
     if not is_folder(location):
+        open_store(location, vault_folder)  # refuses a malformed one
         return location
     path = Path(location).expanduser().resolve()
     return str(path.relative_to(vault_folder) if path.is_relative_to(vault_folder) else path)

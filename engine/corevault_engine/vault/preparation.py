@@ -12,8 +12,7 @@ from corevault_engine.errors import Error
 from corevault_engine.images import sources
 from corevault_engine.images.items import Item
 from corevault_engine.images.names import clean_name
-from corevault_engine.records import (
-    BATCH_PIXEL_BYTES,
+from corevault_engine.recording import (
     Examined,
     Order,
     Recipe,
@@ -21,6 +20,7 @@ from corevault_engine.records import (
     make_records,
     pixel_bytes,
 )
+from corevault_engine.records import BATCH_PIXEL_BYTES
 from corevault_engine.vault.changes import Put, Situation
 from corevault_engine.vault.opened import OpenVault
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from corevault_engine.catalog import journal, packs
 from corevault_engine.catalog.entries import Entry, Image, Pack, Tombstone
 from corevault_engine.errors import Error, Unavailable
-from corevault_engine.records import Recipe
+from corevault_engine.recording import Recipe
 from corevault_engine.results import WriteResult
 from corevault_engine.vault import committing
 from corevault_engine.vault.changes import Change, Decision, Permit, Put
