@@ -36,11 +36,10 @@ def arguments():
 
 def warm_up(contenders, folder, model=None):
     """Imports, compilers, connections and models."""
-    for label, contender in contenders.items():
-        one_round(label, contender, folder)
-        if model:
-            contender.put(copy := new_copy(), folder)
-            contender.classify(copy, model)
+    one_round(contenders, folder)
+    for contender in contenders.values() if model else ():
+        contender.put(copy := new_copy(), folder)
+        contender.classify(copy, model)
 
 
 def run(part, kind, deployment, peers, make, options):

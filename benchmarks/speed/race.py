@@ -1,5 +1,6 @@
 """Put, read and one get: the interfaces beside the peers."""
 
+import math
 import random
 import statistics
 from typing import NamedTuple
@@ -8,8 +9,9 @@ from benchmarks.speed.interfaces import CLI, EMBEDDED
 from benchmarks.speed.measuring import Goal, medians, names_in, new_copy, seconds
 from benchmarks.speed.peers import MINIO, RCLONE, decode_folder
 from corevault.cli.terminal import show_table
+from corevault_engine.parallel import batches
 
-GETS = 100
+GETS, TURN = 100, 25
 PROCESS_PER_GET = (CLI, RCLONE)
 
 
@@ -19,23 +21,28 @@ class Figures(NamedTuple):
     get: float  # milliseconds
 
 
-def one_round(label, contender, folder):
-    copy, names = new_copy(), names_in(folder)
-    put = seconds(contender.put, copy, folder)
-    read = seconds(contender.read, copy, names, gives=len(names))
-    chosen = random.Random(copy).sample(names, min(len(names), 1 if label in PROCESS_PER_GET else GETS))
-    get = statistics.median(seconds(contender.get, copy, name) for name in chosen)
-    return Figures(len(names) / put, len(names) / read, 1000 * get)
+def one_round(contenders, folder):
+    names, copies = names_in(folder), {label: new_copy() for label in contenders}
+    rates, gets = {}, {label: [] for label in contenders}
+    for label, contender in contenders.items():
+        put = seconds(contender.put, copies[label], folder)
+        read = seconds(contender.read, copies[label], names, gives=len(names))
+        rates[label] = len(names) / put, len(names) / read
+    # Gets are short, so they take short turns: the machine's speed drifts from one second to the next.
+    for turn, chosen in enumerate(batches(random.sample(names, min(len(names), GETS)), len, math.inf, TURN)):
+        for label, contender in contenders.items():
+            asked = chosen if label not in PROCESS_PER_GET else [] if turn else chosen[:1]
+            gets[label] += [seconds(contender.get, copies[label], name) for name in asked]
+    return {label: Figures(*rates[label], 1000 * statistics.median(gets[label])) for label in contenders}
 
 
 def race(contenders, kind, folder, rounds):
     """Medians over the rounds, in which the contenders take turns."""
-    runs, decoding = {label: [] for label in contenders}, []
+    runs, decoding = [], []
     for _ in range(rounds):
-        for label, contender in contenders.items():
-            runs[label].append(one_round(label, contender, folder))
+        runs.append(one_round(contenders, folder))
         decoding.append(len(names_in(folder)) / seconds(decode_folder, folder))
-    found = {label: Figures(*medians(rows)) for label, rows in runs.items()}
+    found = {label: Figures(*medians(run[label] for run in runs)) for label in contenders}
     rows = [(label, *(f"{value:,.1f}" for value in figures)) for label, figures in found.items()]
     rows.append(("decoding the PNGs alone", "", f"{statistics.median(decoding):,.1f}", ""))
     show_table(("", "put, images/s", "read, images/s", "one get, ms"), rows)
