@@ -1,6 +1,7 @@
 """Put, read and one get: the interfaces beside the peers."""
 
 import math
+import os
 import random
 import statistics
 from typing import NamedTuple
@@ -21,10 +22,18 @@ class Figures(NamedTuple):
     get: float  # milliseconds
 
 
+def _level_the_field(folder):
+    """rclone drops what it reads from the page cache, and an fsync would wait for others' files."""
+    for path in folder.iterdir():
+        path.read_bytes()
+    os.sync()
+
+
 def one_round(contenders, folder):
     names, copies = names_in(folder), {label: new_copy() for label in contenders}
     rates, gets = {}, {label: [] for label in contenders}
     for label, contender in contenders.items():
+        _level_the_field(folder)
         put = seconds(contender.put, copies[label], folder)
         read = seconds(contender.read, copies[label], names, gives=len(names))
         rates[label] = len(names) / put, len(names) / read

@@ -5,6 +5,7 @@ A commit, a compaction and `recover` all go through here, which is why they agre
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from operator import itemgetter
 
 from pydantic_core import to_json
 from sqlalchemy import Connection, or_, select
@@ -20,7 +21,7 @@ def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, 
     """Apply a pack's manifest, and return the tags that it touched. `bury` must follow."""
     _add_tombstones(connection, pack, manifest.tombstones)
     # Sorted, so that neighbouring names reach the index together.
-    entries = sorted(manifest.entries, key=lambda entry: entry[:2])
+    entries = sorted(manifest.entries, key=itemgetter(0, 1))
     offered = {name_tag(vault_id, entry.dataset, entry.name): entry for entry in entries}
     current = lookup.by_tags(connection, offered)
     changed = {}
@@ -104,7 +105,7 @@ def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
         "version": entry.version,
         "born": entry.born,
         "label": to_json(entry.label).decode(),
-        "about": to_json((entry.metadata, entry.label_file, entry.details)).decode(),
+        "about": to_json((entry.metadata, entry.label_file, entry.details and tuple(entry.details))).decode(),
         "start": entry.start,
         "length": entry.length,
         "tag": tag,

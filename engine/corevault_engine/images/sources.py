@@ -117,7 +117,8 @@ def load(frozen: Frozen) -> bytes | Pixels:
         if stat.S_ISREG(status.st_mode):
             check_size(status.st_size)
             with io.FileIO(frozen) as file:
-                return file.readall()
+                content = file.read(status.st_size + 1)  # half the system calls of `readall`
+                return content if len(content) == status.st_size else content + file.readall()
     except TooLarge:
         raise
     except (OSError, ValueError) as error:

@@ -91,7 +91,8 @@ class Put:
             raise self.refusal.without_frames()
         image, asked, item = situation.image, self._asked(), self.item
         same = image if image and image.details.digest == self.digest else None
-        self._check_free(situation, same is not None, asked)
+        if image or situation.reservations:
+            self._check_free(situation, same is not None, asked)
         entry, recipe, other_label = None, asked, False
         if same:
             recipe = self._for_same_content(asked, same.details)

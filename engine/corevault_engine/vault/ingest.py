@@ -1,5 +1,6 @@
 """Many changes, as a stream: coded on every core while the previous pack is written."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -21,6 +22,7 @@ from corevault_engine.vault.preparation import begin, prepare
 
 TASK_BYTES, TASK_ITEMS = 1 << 20, 256
 SMALL_FILE_BYTES = 8 << 10
+SLOW_READ_SECONDS = 0.0005  # from a network or a spinning disk, threads do pay
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
 MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's record
 SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
@@ -38,11 +40,17 @@ def put_many(
     """A result for each item, in order, once its pack is committed."""
     vault.current_key()  # fail before any work is done
 
+    patience = 0.0  # the seconds that this thread may still wait for small files
+
     def begun(sized: list[tuple[Item, int]]) -> _Task:
+        nonlocal patience
         puts = [Put(dataset, item, options, permit) for item, _ in sized]
+        rest: Callable[[], None] = partial(prepare, vault, puts)
         # Threads that read and decode small files spend longer passing the GIL around than working.
-        small = all(size <= SMALL_FILE_BYTES for _, size in sized)
-        rest = begin(vault, puts) if small else partial(prepare, vault, puts)
+        if patience >= 0 and all(size <= SMALL_FILE_BYTES for _, size in sized):
+            waited = _seconds_waited()
+            rest = begin(vault, puts)
+            patience += SLOW_READ_SECONDS * len(puts) - (_seconds_waited() - waited)
         return _Task(puts, rest, MEMORY_PER_SOURCE_BYTE * sum(size for _, size in sized))
 
     def finished(task: _Task) -> list[Put]:
@@ -53,6 +61,10 @@ def put_many(
     tasks = map(begun, batches(sized, lambda pair: pair[1], TASK_BYTES, TASK_ITEMS))
     puts = ordered_map(finished, tasks, size=lambda task: task.memory)
     return _write_all(vault, chain.from_iterable(puts))
+
+
+def _seconds_waited() -> float:
+    return time.monotonic() - time.thread_time()
 
 
 def delete_many(

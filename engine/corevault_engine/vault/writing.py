@@ -1,7 +1,6 @@
 """Puts, relabellings and deletions: reserve, write the shards, commit, and only then acknowledge."""
 
 import hashlib
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 
@@ -27,16 +26,18 @@ Result = WriteResult | Error
 def write(vault: OpenVault, changes: Sequence[Change]) -> list[Result]:
     """Up to a pack's worth of changes, as if made in order. A change that is refused gives its error."""
     results: dict[int, Result] = {}
-    rounds: defaultdict[int, dict[str, int]] = defaultdict(dict)  # a pack holds each name once
-    seen: Counter[str] = Counter()
+    rounds: list[dict[str, int]] = []  # a pack holds each name once
+    seen: dict[str, int] = {}
     for index, change in enumerate(changes):
         if isinstance(change, Put) and change.refusal:
             results[index] = change.refusal
-        else:
-            tag = vault.tag(change.dataset, change.name)
-            rounds[seen[tag]][tag] = index
-            seen[tag] += 1
-    for indices in rounds.values():
+            continue
+        tag = vault.tag(change.dataset, change.name)
+        seen[tag] = turn = seen.get(tag, -1) + 1
+        if turn == len(rounds):
+            rounds.append({})
+        rounds[turn][tag] = index
+    for indices in rounds:
         done = _write_pack(vault, {tag: changes[index] for tag, index in indices.items()})
         results.update((index, done[tag]) for tag, index in indices.items())
     return [results[index] for index in range(len(changes))]

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import multiprocessing
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,8 +12,9 @@ import pytest
 
 import corevault
 from corevault_engine.catalog import journal
+from corevault_engine.images import sources
 from corevault_engine.settings import PRIVACY_MODELS
-from corevault_engine.vault import reading
+from corevault_engine.vault import ingest, reading
 from corevault_engine.vault.changes import Put
 from corevault_engine.vault.shards import Shards
 from tests.engine.vault import rig
@@ -223,3 +225,17 @@ def test_a_put_leaves_nothing_for_the_cycle_collector(make_vault, tmp_path):
         assert not [found for found in gc.get_objects() if type(found) is Put and found.dataset == "pets"]
     finally:
         gc.enable()
+
+
+def test_small_files_on_a_slow_disk_are_read_on_other_threads(make_vault, monkeypatch):
+    load, readers = sources.load, []
+
+    def slowly(source):
+        time.sleep(0.01)
+        readers.append(threading.current_thread())
+        return load(source)
+
+    monkeypatch.setattr(sources, "load", slowly)
+    monkeypatch.setattr(ingest, "TASK_ITEMS", 2)
+    assert make_vault().dataset("d").put_many((f"{n}.txt", b"text") for n in range(8)).attachments == 8
+    assert [reader is threading.current_thread() for reader in readers] == [True] * 2 + [False] * 6
