@@ -16,6 +16,8 @@ def growth(deployment, title, few, many, rounds):
         runs = [[_figures(deployment, label, folder) for folder in (few, many)] for _ in range(turns)]
         before, after = (medians(run.values() for run in side) for side in zip(*runs, strict=True))
         for what, small, large in zip(runs[0][0], before, after, strict=True):
+            if "service" in what:  # later, it still holds what the larger run took
+                small = runs[0][0][what]
             rows.append((f"{label}: {what}", f"{small:.2f}", f"{large:.2f}", f"{large / small:.2f}"))
             goals.append((what.endswith(MEMORY), large / small))
     show_table(("", *(f"{len(names_in(folder)):,} images" for folder in (few, many)), "ratio"), rows)

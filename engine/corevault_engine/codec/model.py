@@ -1,6 +1,7 @@
 """The trained tables, expanded into the form that the kernels read."""
 
 import math
+import mmap
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -33,8 +34,8 @@ def trained_model() -> Array:
 
 def aligned_record(layout: np.dtype[np.void]) -> Array:
     """One zeroed record that starts on a cache line. Its pages take memory only once they are written."""
-    room = np.zeros(layout.itemsize + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][: layout.itemsize].view(layout).reshape(())
+    room = mmap.mmap(-1, layout.itemsize, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
+    return np.frombuffer(room, layout).reshape(())
 
 
 def build_model(tables: Mapping[str, Array]) -> Array:
