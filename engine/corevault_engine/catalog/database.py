@@ -40,6 +40,7 @@ from corevault_engine.errors import (
 LOCK_SECONDS = 120
 REBUILD = "Move it away if it is there, and `corevault recover` makes a new one from the stores."
 CACHE_KIB = 20 << 10  # holds the pages that one pack's commit changes
+CHECKPOINT_PAGES = 8000  # at SQLite's 1,000, nearly every full pack would wait for a checkpoint
 
 _TOO_BUSY = "The catalog is too busy to answer. Try again."
 _TAKE_LOCK = schema.vault.update().values(last_commit=schema.vault.c.last_commit)
@@ -184,6 +185,7 @@ def _sqlite(file: Path) -> Engine:
             "synchronous = FULL",
             "secure_delete = ON",
             f"cache_size = -{CACHE_KIB}",
+            f"wal_autocheckpoint = {CHECKPOINT_PAGES}",
         ):
             connection.execute(f"PRAGMA {setting}")
 

@@ -123,16 +123,20 @@ def _remove(connection: Connection, gone: Sequence[Image], commit: int) -> None:
 
 
 def _count(connection: Connection, counted: Sequence[Image], sign: int) -> None:
-    changes: defaultdict[str, dict[str, int]] = defaultdict(
-        lambda: dict.fromkeys(("images", "attachments", "source_bytes", "record_bytes"), 0)
-    )
-    for entry, *_ in counted:
-        if entry.details:
-            change = changes[entry.dataset]
-            change["attachments" if entry.details.kind == "attachment" else "images"] += sign
-            change["source_bytes"] += sign * entry.details.source_size
-            change["record_bytes"] += sign * entry.length
-    for name, change in changes.items():
+    by_dataset = defaultdict(list)
+    for image in counted:
+        if details := image.entry.details:
+            by_dataset[image.entry.dataset].append(
+                (details.kind == "attachment", details.source_size, image.entry.length)
+            )
+    for name, rows in by_dataset.items():
+        attachments, source_bytes, record_bytes = (sign * sum(column) for column in zip(*rows, strict=True))
+        change = {
+            "images": sign * len(rows) - attachments,
+            "attachments": attachments,
+            "source_bytes": source_bytes,
+            "record_bytes": record_bytes,
+        }
         totals = {column: datasets.c[column] + amount for column, amount in change.items()}
         if not connection.execute(datasets.update().where(datasets.c.name == name).values(totals)).rowcount:
             connection.execute(datasets.insert().values(name=name, **change))

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ SLOW_READ_SECONDS = 0.0005  # from a network or a spinning disk, threads do pay
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
 MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's record
 SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
+
+_SIZE = itemgetter(1)  # of a pair of a thing and its size
 
 
 class _Task(NamedTuple):
@@ -58,7 +61,7 @@ def put_many(
         return task.puts
 
     sized = ((item, sources.size_of(item.source)) for item in items)
-    tasks = map(begun, batches(sized, lambda pair: pair[1], TASK_BYTES, TASK_ITEMS))
+    tasks = map(begun, batches(sized, _SIZE, TASK_BYTES, TASK_ITEMS))
     puts = ordered_map(finished, tasks, size=lambda task: task.memory)
     return _write_all(vault, chain.from_iterable(puts))
 
@@ -96,14 +99,14 @@ def delete_all(vault: OpenVault, dataset: str, permit: Permit = UNRESTRICTED) ->
 
 
 def _write_all(vault: OpenVault, changes: Iterable[Change]) -> Iterator[WriteResult | Refusal]:
-    packs = batches(changes, _pack_share, packing.TARGET_BYTES, packing.MAX_ENTRIES)
-    written = ordered_map(
-        partial(_write, vault), packs, threads=1, size=lambda pack: sum(map(_pack_share, pack))
-    )
+    shares = ((change, _pack_share(change)) for change in changes)
+    packs = batches(shares, _SIZE, packing.TARGET_BYTES, packing.MAX_ENTRIES)
+    written = ordered_map(partial(_write, vault), packs, threads=1, size=lambda pack: sum(map(_SIZE, pack)))
     return chain.from_iterable(written)
 
 
-def _write(vault: OpenVault, changes: list[Change]) -> list[WriteResult | Refusal]:
+def _write(vault: OpenVault, pack: list[tuple[Change, int]]) -> list[WriteResult | Refusal]:
+    changes = [change for change, _ in pack]
     return [
         Refusal(str(change.name), result) if isinstance(result, Error) else result
         for change, result in zip(changes, writing.write(vault, changes), strict=True)
