@@ -1,5 +1,6 @@
 """Running the application on uvicorn."""
 
+import ctypes
 import importlib
 import logging
 import socket
@@ -16,6 +17,8 @@ from corevault_services.state import Options as Options
 
 STOP_SECONDS = 30  # what running requests get to finish in
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep an idle connection
+
+_M_ARENA_MAX = -8  # glibc's
 
 
 class Server:
@@ -56,6 +59,8 @@ def serve(vault: OpenVault, options: Options, host: str, port: int, tls: tuple[P
         vault.current_key()  # a missing key is reported now, not at the first request
     if options.models and "reconstruction" in options.services:
         importlib.import_module("corevault_engine.inference.models")  # so is a missing extra
+    # With a heap for each thread, what one request has freed is of no use to the next.
+    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     server = Server(vault, options, host, port, tls)
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())
