@@ -31,7 +31,7 @@ def study(vault: OpenVault, random: Generator) -> OwnCores | None:
     networks, deadline = [], None
     for image in images:
         with suppress(Unavailable, Corrupt):
-            ((entry, record),) = reading.read_run(vault, next(reading.runs(vault, [image])))
+            ((entry, record),) = reading.read_run(vault, next(reading.runs(vault, reading.places([image]))))
             networks.append(_halves(records.split_cores(Stored(reading.to_info(entry), record))[1]))
         deadline = deadline or time.monotonic() + READ_SECONDS  # the first image also loads the codec
         if time.monotonic() > deadline:

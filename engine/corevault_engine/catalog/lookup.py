@@ -16,14 +16,17 @@ from corevault_engine.limits import MAX_NAME_BYTES
 from corevault_engine.results import DatasetInfo
 from corevault_engine.selection import Part, Selection, Slice
 
+Row = Sequence[Any]  # of IMAGES, for `to_image`
+
 _c = images.c
 IMAGES = select(*list(_c)[: list(_c.keys()).index("length") + 1])
 LIVE = _c.removed.is_(None)
 _BY_TAGS = IMAGES.add_columns(_c.tag).where(LIVE, among(_c.tag, "tags"))
+_ROWS_AT_ONCE = 256  # of SQLAlchemy's objects
 _LAST_SUFFIX = "\U0010ffff" * (MAX_NAME_BYTES // 4)
 
 
-def to_image(row: Sequence[Any]) -> Image:
+def to_image(row: Row) -> Image:
     number, pack, label_pack, dataset, name, version, born, label, about, start, length, *_ = row
     label, (metadata, label_file, facts) = json.loads(f"[{label},{about}]")
     details = Details(facts[0], facts[1], tuple(facts[2]), *facts[3:]) if facts else None
@@ -53,18 +56,18 @@ def page(connection: Connection, selection: Selection, after: str, limit: int) -
     # One lower bound: given two, SQLite may seek to the wrong one and scan from there.
     first = _c.name > after if after >= selection.prefix else _c.name >= selection.prefix
     query = IMAGES.where(first, *_prefix_range(selection)[1:]).order_by(_c.name).limit(limit)
-    return _select(connection, selection, query)
+    return list(map(to_image, _select(connection, selection, query)))
 
 
-def in_slice(connection: Connection, selection: Selection, wanted: Slice) -> list[Image]:
-    """In storage order."""
+def in_slice(connection: Connection, selection: Selection, wanted: Slice) -> list[tuple[int, int, int, Row]]:
+    """Each record's pack, start and length, with its row. In storage order."""
     query = IMAGES.where(_c.pack == wanted.part, *_prefix_filter(selection))
     query = (
         query.order_by(_c.start, _c.length, _c.row)
         .offset(wanted.start)
         .limit(max(wanted.stop - wanted.start, 0))
     )
-    return _select(connection, selection, query)
+    return [(wanted.part, row[-2], row[-1], row) for row in _select(connection, selection, query)]
 
 
 def in_pack(connection: Connection, pack: int) -> list[Image]:
@@ -105,10 +108,11 @@ def check_snapshot(connection: Connection, selection: Selection) -> None:
         )
 
 
-def _select(connection: Connection, selection: Selection, query: Select[Any]) -> list[Image]:
-    rows = connection.execute(query.where(*_conditions(selection))).all()
+def _select(connection: Connection, selection: Selection, query: Select[Any]) -> list[Row]:
+    parts = connection.execute(query.where(*_conditions(selection))).partitions(_ROWS_AT_ONCE)
+    rows: list[Row] = [tuple(row) for part in parts for row in part]
     check_snapshot(connection, selection)
-    return list(map(to_image, rows))
+    return rows
 
 
 def _prefix_range(selection: Selection) -> list[ColumnElement[bool]]:

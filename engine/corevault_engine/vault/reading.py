@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import NamedTuple
+from operator import itemgetter
+from typing import Generic, NamedTuple, TypeVar
 
 from corevault_engine.catalog import lookup
 from corevault_engine.catalog.database import state
@@ -18,16 +19,21 @@ from corevault_engine.vault.opened import OpenVault
 RUN_BYTES = 1 << 20
 READ_THREADS = 4
 
+T = TypeVar("T")
+Place = tuple[int, int, int, T]  # a record's pack, start and length, and what the caller knows it by
 
-class Run(NamedTuple):
+_POSITION = itemgetter(0, 1, 2)
+
+
+class Run(NamedTuple, Generic[T]):
     """Records in neighbouring blocks, which one request to each of k stores can fetch."""
 
     pack: Pack
-    entries: list[Entry]
+    places: list[Place[T]]
 
     @property
     def size(self) -> int:
-        return self.entries[-1].start + self.entries[-1].length - self.entries[0].start
+        return self.places[-1][1] + self.places[-1][2] - self.places[0][1]
 
 
 def to_info(entry: Entry) -> ImageInfo:
@@ -74,7 +80,8 @@ def fetch(vault: OpenVault, selection: Selection, names: Sequence[str]) -> list[
     images = _find(vault, selection, names)
     while True:
         try:
-            found = {stored.info.name: stored for stored in _read(vault, list(runs(vault, images)))}
+            records = _read(vault, list(runs(vault, places(images))))
+            found = {entry.name: Stored(to_info(entry), record) for entry, record in records}
         except (Unavailable, WrongKey):
             # `compact --now` or a rotation may have moved them since they were looked up.
             before, images = images, _find(vault, selection, names)
@@ -87,62 +94,64 @@ def fetch(vault: OpenVault, selection: Selection, names: Sequence[str]) -> list[
 def stream(vault: OpenVault, selection: Selection, slices: Iterable[Slice]) -> Iterator[Stored]:
     """The records of each slice in turn, fetched a little ahead."""
 
-    def slice_runs(wanted: Slice) -> Iterator[Run]:
+    def slice_runs(wanted: Slice) -> Iterator[Run[lookup.Row]]:
         with vault.catalog.reading() as connection:
-            images = lookup.in_slice(connection, selection, wanted)
-        return runs(vault, images)
+            return runs(vault, lookup.in_slice(connection, selection, wanted))
 
     vault.follow_config()
     try:
-        yield from _read(vault, chain.from_iterable(map(slice_runs, slices)))
+        # Rows stay plain tuples while they wait: thousands of objects would set off the cycle collector.
+        for row, record in _read(vault, chain.from_iterable(map(slice_runs, slices))):
+            yield Stored(to_info(lookup.to_image(row).entry), record)
     except (Unavailable, WrongKey):
         with vault.catalog.reading() as connection:
             lookup.check_snapshot(connection, selection)
         raise
 
 
-def runs(vault: OpenVault, images: Iterable[Image]) -> Iterator[Run]:
+def places(images: Iterable[Image]) -> list[Place[Entry]]:
+    return [(pack, entry.start, entry.length, entry) for entry, pack, _, _ in images if pack]
+
+
+def runs(vault: OpenVault, wanted: Iterable[Place[T]]) -> Iterator[Run[T]]:
     """In storage order."""
-    placed = sorted(((image.pack, image.entry) for image in images if image.pack), key=_place)
-    for number, pairs in groupby(placed, key=lambda pair: pair[0]):
+    for number, in_pack in groupby(sorted(wanted, key=_POSITION), key=itemgetter(0)):
         pack = vault.committed_pack(number)
         block_size = Layout(vault.scheme, pack.shard_size).block_size
-        run: list[Entry] = []
-        for _, entry in pairs:
-            if run:
-                last_block = (run[-1].start + run[-1].length - 1) // block_size
-                if entry.start // block_size > last_block + 1 or entry.start - run[0].start >= RUN_BYTES:
-                    yield Run(pack, run)
-                    run = []
-            run.append(entry)
+        run: list[Place[T]] = []
+        last_block = 0
+        for place in in_pack:
+            _, start, length, _ = place
+            if run and (start // block_size > last_block + 1 or start - run[0][1] >= RUN_BYTES):
+                yield Run(pack, run)
+                run = []
+            run.append(place)
+            last_block = (start + length - 1) // block_size
         yield Run(pack, run)
 
 
-def read_run(vault: OpenVault, run: Run) -> list[tuple[Entry, bytes]]:
-    first = run.entries[0].start
+def read_run(vault: OpenVault, run: Run[T]) -> Iterator[tuple[T, bytes]]:
+    """Fetches at once, and cuts each record out as it is taken."""
+    first = run.places[0][1]
     data = vault.shards.read(run.pack, first, first + run.size)
-    return [(entry, data[entry.start - first : entry.start - first + entry.length]) for entry in run.entries]
+    return ((known, data[start - first : start - first + length]) for _, start, length, known in run.places)
 
 
-def _read(vault: OpenVault, wanted: Iterable[Run]) -> Iterator[Stored]:
+def _read(vault: OpenVault, wanted: Iterable[Run[T]]) -> Iterator[tuple[T, bytes]]:
     failures: list[Unavailable] = []
 
-    def read(run: Run) -> list[Stored]:
+    def read(run: Run[T]) -> Iterator[tuple[T, bytes]]:
         if failures:  # the reader would wait out another deadline, for runs that it will never take
             raise failures[0]
         try:
-            return [Stored(to_info(entry), record) for entry, record in read_run(vault, run)]
+            return read_run(vault, run)
         except Unavailable as error:
             failures.append(error)
             raise
 
     if isinstance(wanted, list) and len(wanted) == 1:
-        return iter(read(wanted[0]))
+        return read(wanted[0])
     return chain.from_iterable(ordered_map(read, wanted, threads=READ_THREADS, size=lambda run: 3 * run.size))
-
-
-def _place(pair: tuple[int, Entry]) -> tuple[int, int, int]:
-    return pair[0], pair[1].start, pair[1].length
 
 
 def _find(vault: OpenVault, selection: Selection, names: Sequence[str]) -> list[Image]:

@@ -68,7 +68,7 @@ class Rewrite:
         for image in images:
             if image.pack not in self._sources:  # a record that moves takes its newest label along
                 yield image.entry._replace(details=None), b""
-        for run in reading.runs(vault, (image for image in images if image.pack == number)):
+        for run in reading.runs(vault, reading.places(image for image in images if image.pack == number)):
             try:
                 yield from reading.read_run(vault, run)
             except Unavailable:

@@ -123,7 +123,8 @@ def test_names_sort_by_code_point_and_values_keep_their_types(catalog):
         for prefix in ("a", "a%", "aé", "a😀"):
             selection, inside = Selection("d", prefix), {name for name in names if name.startswith(prefix)}
             assert lookup.parts(connection, selection)[0].images == len(inside)
-            sliced = lookup.in_slice(connection, selection, Slice(pack.number, 0, 99))
+            places = lookup.in_slice(connection, selection, Slice(pack.number, 0, 99))
+            sliced = [lookup.to_image(row) for *_, row in places]
             for found in (sliced, lookup.by_names(catalog, selection, names)):
                 assert {image.entry.name for image in found} == inside
         assert set(lookup.labels(connection, ALL)) == {entry.label for entry in made}
