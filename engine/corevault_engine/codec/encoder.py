@@ -33,8 +33,11 @@ _SAMPLE_PITCH = SAMPLE_PATCHES + 16
 
 
 @inline
-def _choose_filter(work: Struct, model: Struct, step: float) -> None:
-    """Lapping hurts an image that was once a JPEG with the same 8×8 blocks. Try a band both ways."""
+def _choose_filter(work: Struct, model: Struct, step: float) -> bool:
+    """Lapping hurts an image that was once a JPEG with the same 8×8 blocks. Try a band both ways.
+
+    Returns whether that has left the whole image analysed, the way that was chosen.
+    """
     height, width = min(work.height, 64), min(work.width, 312)
     open_area(work, (work.height - height) >> 1 & -8, (work.width - width) >> 1 & -8, height, width)
     saving, bias = 0.0, 0.98 if work.patches < SMALL_PATCHES else 1.015  # by which the estimate is off
@@ -44,17 +47,19 @@ def _choose_filter(work: Struct, model: Struct, step: float) -> None:
         work.flags ^= LAPPED
     if saving <= 0:
         work.flags |= LAPPED
+    return bool(saving <= 0 and height == work.height and width == work.width)
 
 
 @inline
-def _survey(work: Struct, model: Struct, tiles: int) -> int:
+def _survey(work: Struct, model: Struct, tiles: int, analysed: bool) -> int:
     """Count all tiles' magnitudes in `work.remaining`, and fill the sample. Returns its number of patches."""
     stride = max(8, ((work.height + 7) >> 3) * ((work.width + 7) >> 3) * 8 // SAMPLE_PATCHES + 1)
     clear(work.remaining, 8 * BINS)
     count = at = 0
     for tile in range(tiles):
         open_tile(work, tile)
-        analyse(work, model)
+        if not analysed:
+            analyse(work, model)
         count_magnitudes(work)
         for b in range(BINS):
             work.remaining[b] += work.histogram[b]
@@ -73,8 +78,7 @@ def _fit(work: Struct, model: Struct, tiles: int, mean_error: float) -> int:
     if colour:
         fit_colour(work, header)
         read_colour(work, header)
-    _choose_filter(work, model, 2.7 * math.sqrt(mean_error))
-    count = _survey(work, model, tiles)
+    count = _survey(work, model, tiles, _choose_filter(work, model, 2.7 * math.sqrt(mean_error)))
     slices, pitch, share = work.sample, _SAMPLE_PITCH, min(64 * count / (work.height * work.width), 1.0)
     if tiles == 1:
         slices, pitch, count, share = work.exact, work.pitch, work.patches, 1.0

@@ -20,18 +20,18 @@ _END = MAX_WORDS // 2 + 2 * STATES  # rANS words grow down from here, and escape
 
 
 @inline
-def _push(work: Struct, spans: Pointer, state: Pointer, symbol: int, head: int) -> int:
+def _push(work: Struct, spans: Pointer, value: int, symbol: int, head: int) -> tuple[int, int]:
+    """The rANS state that follows `value`, and the stream's new head."""
     span = i64(spans[symbol & 255])
     if (span & 4095 == 0) | (abs(symbol) > 127):
         work.words[work.tail], span = symbol, i64(spans[ESCAPE & 255])
         work.tail += 1
-    frequency, value = span & 4095, i64(state[0])
-    full = i64(value >> (32 - PROB_BITS) >= frequency)
+    frequency = span & 4095
+    full = i64(value >= frequency << (32 - PROB_BITS))
     work.words[head - 1] = value
     value >>= 16 * full
     quotient = i64(np.uint32(value) // np.uint32(frequency))
-    state[0] = value + quotient * ((1 << PROB_BITS) - frequency) + (span >> 12 & 4095)
-    return head - full
+    return value + (span >> 12 & 4095) + quotient * ((1 << PROB_BITS) - frequency), head - full
 
 
 @kernel
@@ -44,15 +44,19 @@ def write_core(work: Struct, model: Struct) -> None:
     for s in range(64 * work.channels - 1, -1, -1):
         symbols, tables = work.symbols + s * work.pitch, work.tables + s * work.pitch
         for group in range(work.group_counts[s] - 1, -1, -1):
-            start = groups_of(work, s)[group]
-            for i in range(start + LANES - 1, start - 1, -1):
-                head = _push(
-                    work,
-                    spans + 256 * i64(tables[i]),
-                    states + (i - start + LANES * group & lanes - 1),
-                    i64(symbols[i]),
-                    head,
-                )
-        head = _push(work, spans + 256 * mode_table(work.modes, s), states, i64(work.modes[s]), head)
+            start = i64(groups_of(work, s)[group])
+            if lanes == 1:  # each symbol waits for the last, so the state stays in a register
+                state = i64(states[0])
+                for i in range(start + LANES - 1, start - 1, -1):
+                    state, head = _push(work, spans + 256 * i64(tables[i]), state, i64(symbols[i]), head)
+                states[0] = state
+            else:
+                own = states + (LANES * (group & 1) - start)
+                for i in range(start + LANES - 1, start - 1, -1):
+                    own[i], head = _push(
+                        work, spans + 256 * i64(tables[i]), i64(own[i]), i64(symbols[i]), head
+                    )
+        table = spans + 256 * mode_table(work.modes, s)
+        states[0], head = _push(work, table, i64(states[0]), i64(work.modes[s]), head)
     work.head = head - 2 * lanes
     copy(work.words + work.head, states, 4 * lanes)

@@ -18,6 +18,7 @@ from corevault_engine.kernels.compiling import entry, inline, kernel
 from corevault_engine.kernels.pointers import Pointer, Struct, bytes_at, clear, i64, viewer
 
 _MIN_PATCHES, _MAX_PATCHES = 196, 1024
+_MIN_VALUES = 24
 _RICH = 6  # distinct values among a patch's nine; four regions meet at a corner, five hardly ever
 _ON_PLATEAU, _NEAR_PLATEAU = 1, 12  # distances from a flat patch's colour
 _NO_COLOUR = 1 << 24
@@ -41,7 +42,7 @@ _SURVEY = np.dtype(
         ("rich", "i8"),  # of many values
         ("black", "i8"),  # with a centre of 0
         ("straightness", "f8"),  # summed over rich patches: 1 for a slope, about 0.6 on average for noise
-        ("values", "i8"),  # about how many distinct ones were seen
+        ("values", "i8"),  # about how many distinct ones were seen, until there are enough
         ("plateaus", "i8"),  # colours of flat patches that few other patches come near
         ("background", "i8"),  # patches on the largest plateau
         ("filled", "i8"),  # patches on the others
@@ -91,7 +92,7 @@ def _judge_all(survey_address: int, jobs_address: int, count: int) -> None:
 @kernel
 def _is_photograph(found: Struct) -> bool:
     busy = found.patches - found.flat
-    if found.values < 24 or found.rich < max(40, 0.05 * busy):
+    if found.values < _MIN_VALUES or found.rich < max(40, 0.05 * busy):
         return False
     if found.hard > 0.4 * found.rich or found.even > 0.3 * busy:
         return False
@@ -135,6 +136,7 @@ def _tally(found: Struct, number: int) -> None:
         for other in range(9):
             new &= (other >= index) | (patch[other] != patch[index])
         distinct += new
+    for index in range(9 if found.values < _MIN_VALUES else 0):
         slot = np.uint32(patch[index]) % np.uint32(_SLOTS)
         found.values += found.seen[slot] == 0
         found.seen[slot] = 1
