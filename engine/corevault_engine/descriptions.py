@@ -23,7 +23,7 @@ def clean_label(label: object) -> str | int | None:
 
 def clean_metadata(metadata: object) -> dict[str, Any]:
     """A copy as it will be read back: JSON values, with NumPy's turned into Python's."""
-    if metadata is None or (isinstance(metadata, Mapping) and not metadata):
+    if metadata is None or (isinstance(metadata, dict) and not metadata):
         return {}
     if not isinstance(metadata, Mapping):
         raise BadInput(f"Metadata is a dict, not a {type(metadata).__name__}.")

@@ -34,7 +34,7 @@ class Stored(NamedTuple):
     record: bytes
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class WriteResult:
     name: str
     outcome: Outcome

@@ -27,7 +27,7 @@ from corevault_engine.images.scratch import scratch_space
 
 _FILE, _IMAGE, _LABELS, _CLASS, _TAR, _FOLDER, _TAKEN = range(7)
 _SCHEMA = """
-    CREATE TABLE listing (base PRIMARY KEY, kind, sample) WITHOUT ROWID;
+    CREATE TABLE listing (base PRIMARY KEY, kind) WITHOUT ROWID;
     CREATE TABLE waiting (path, name, linked);
     CREATE TABLE followed (path PRIMARY KEY) WITHOUT ROWID;
 """
@@ -82,6 +82,7 @@ def _folders(source: Path, inventory: Inventory) -> Iterator[_Folder | Refusal]:
     """Depth first. While a folder is yielded, the table `listing` holds its entries."""
     database = inventory.database
     database.executescript(_SCHEMA)
+    database.create_function("sample", 1, lambda base: os.fsencode(sample_key(os.fsdecode(base))))
     database.execute("INSERT INTO waiting VALUES (?, ?, 0)", (bytes(source), b""))
     pop = "DELETE FROM waiting WHERE rowid = (SELECT max(rowid) FROM waiting) RETURNING *"
     while popped := database.execute(pop).fetchall():
@@ -131,7 +132,7 @@ def _is_vault(folder: Path) -> bool:
 
 
 def _list(path: Path, name: str, inventory: Inventory) -> None:
-    def entries() -> Iterator[tuple[bytes, int, bytes | None]]:
+    def entries() -> Iterator[tuple[bytes, int]]:
         with os.scandir(path) as found:
             for entry in found:
                 try:
@@ -142,11 +143,10 @@ def _list(path: Path, name: str, inventory: Inventory) -> None:
                         continue
                     kind = _FILE  # reading it will tell why not
                 if not (is_junk_folder if kind == _FOLDER else is_junk_file)(entry.name):
-                    sample = os.fsencode(sample_key(entry.name)) if kind in (_IMAGE, _CLASS) else None
-                    yield os.fsencode(entry.name), kind, sample
+                    yield os.fsencode(entry.name), kind
 
     inventory.database.execute("DELETE FROM listing")
-    inventory.database.executemany("INSERT INTO listing VALUES (?, ?, ?)", entries())
+    inventory.database.executemany("INSERT INTO listing VALUES (?, ?)", entries())
 
 
 def _kind(base: str) -> int:
@@ -191,7 +191,7 @@ def _read_labels(folder: _Folder, inventory: Inventory) -> None:
     database = inventory.database
     query = """
         SELECT base, kind FROM listing WHERE kind = ?
-        OR kind = ? AND sample IN (SELECT sample FROM listing WHERE kind = ?) ORDER BY base
+        OR kind = ? AND sample(base) IN (SELECT sample(base) FROM listing WHERE kind = ?) ORDER BY base
     """
     for stored, kind in database.execute(query, (_LABELS, _CLASS, _IMAGE)):
         name, path = folder.prefix + os.fsdecode(stored), folder.path / os.fsdecode(stored)

@@ -99,32 +99,31 @@ def _frames(image: Image.Image) -> list[Image.Image]:
 
 
 def size_of(frozen: Frozen) -> int:
-    """In bytes; 0 for a path that cannot be read."""
+    """In bytes; 0 for a path that is no plain file."""
     if isinstance(frozen, Path):
         try:
-            return frozen.stat().st_size
+            status = frozen.stat()
         except (OSError, ValueError):
             return 0
+        return status.st_size if stat.S_ISREG(status.st_mode) else 0
     return len(frozen) if isinstance(frozen, bytes) else frozen.nbytes
 
 
-def load(frozen: Frozen) -> bytes | Pixels:
+def load(frozen: Frozen, size: int = 0) -> bytes | Pixels:
+    """`size`, from `size_of`, spares a second look at a file."""
+    size = size or size_of(frozen)
+    check_size(size)
     if not isinstance(frozen, Path):
-        check_size(size_of(frozen))
         return frozen
     try:
-        status = frozen.stat()
-        if stat.S_ISREG(status.st_mode):
-            check_size(status.st_size)
+        if size or stat.S_ISREG(mode := frozen.stat().st_mode):
             with io.FileIO(frozen) as file:
-                content = file.read(status.st_size + 1)  # half the system calls of `readall`
-                return content if len(content) == status.st_size else content + file.readall()
-    except TooLarge:
-        raise
+                content = file.read(size + 1)  # half the system calls of `readall`
+                return content if len(content) == size else content + file.readall()
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"The file cannot be read: {cause}. Check its path and permissions.") from error
-    if stat.S_ISDIR(status.st_mode):
+    if stat.S_ISDIR(mode):
         raise BadInput("This is a folder, not a file. Use put_folder for it.")
     raise BadInput("This is a pipe, socket or device, not a file. Save its content to a file first.")
 

@@ -72,6 +72,7 @@ class Put:
     item: Item
     options: PutOptions
     permit: Permit = UNRESTRICTED
+    size: int = 0  # of the source, where that was looked up
     digest: str = ""
     made: tuple[Recipe, Record] | None = field(default=None, repr=False)
     refusal: Error | None = None

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's 
 SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
 
 _SIZE = itemgetter(1)  # of a pair of a thing and its size
+_SOURCE_SIZE = attrgetter("size")
 
 
 class _Task(NamedTuple):
@@ -45,23 +46,24 @@ def put_many(
 
     patience = 0.0  # the seconds that this thread may still wait for small files
 
-    def begun(sized: list[tuple[Item, int]]) -> _Task:
+    def begun(puts: list[Put]) -> _Task:
         nonlocal patience
-        puts = [Put(dataset, item, options, permit) for item, _ in sized]
         rest: Callable[[], None] = partial(prepare, vault, puts)
         # Threads that read and decode small files spend longer passing the GIL around than working.
-        if patience >= 0 and all(size <= SMALL_FILE_BYTES for _, size in sized):
+        if patience >= 0 and max(map(_SOURCE_SIZE, puts)) <= SMALL_FILE_BYTES:
             waited = _seconds_waited()
             rest = begin(vault, puts)
             patience += SLOW_READ_SECONDS * len(puts) - (_seconds_waited() - waited)
-        return _Task(puts, rest, MEMORY_PER_SOURCE_BYTE * sum(size for _, size in sized))
+        elif patience < 0:  # the stall may have been a single one
+            patience += SLOW_READ_SECONDS * len(puts) / 8
+        return _Task(puts, rest, MEMORY_PER_SOURCE_BYTE * sum(map(_SOURCE_SIZE, puts)))
 
     def finished(task: _Task) -> list[Put]:
         task.rest()
         return task.puts
 
-    sized = ((item, sources.size_of(item.source)) for item in items)
-    tasks = map(begun, batches(sized, _SIZE, TASK_BYTES, TASK_ITEMS))
+    asked = (Put(dataset, item, options, permit, sources.size_of(item.source)) for item in items)
+    tasks = map(begun, batches(asked, _SOURCE_SIZE, TASK_BYTES, TASK_ITEMS))
     puts = ordered_map(finished, tasks, size=lambda task: task.memory)
     return _write_all(vault, chain.from_iterable(puts))
 
@@ -114,8 +116,7 @@ def _write(vault: OpenVault, pack: list[tuple[Change, int]]) -> list[WriteResult
 
 
 def _pack_share(change: Change) -> int:
-    in_memory = isinstance(change, Put) and not isinstance(change.item.source, Path)
-    source = sources.size_of(change.item.source) if isinstance(change, Put) and in_memory else 0
+    source = change.size if isinstance(change, Put) and not isinstance(change.item.source, Path) else 0
     held = writing.held_bytes(change)
     # Objects alone must not close a pack below 1 MiB, where padding could double it.
     return max(held + min(MEMORY_PER_CHANGE, 7 * held), source // SOURCE_BYTES_PER_PACK_BYTE)

@@ -39,10 +39,11 @@ def build_pack(
     random.Random(secrets.token_bytes(32)).shuffle(shuffled)
     entries, end = [], _HEADER.size
     for entry, record in shuffled:
-        entries.append(entry._replace(start=end, length=len(record)))
+        entries.append(Entry(*entry[:8], end, len(record)))
         end += len(record)
     manifest = Manifest(entries, list(tombstones))
-    text = zlib.compress(to_json(manifest), 3)
+    plain = [(*entry[:7], entry.details and tuple(entry.details), *entry[8:]) for entry in entries]
+    text = zlib.compress(to_json((plain, manifest.tombstones)), 3)  # named tuples take twice as long
     return b"".join([_HEADER.pack(end, len(text)), *(record for _, record in shuffled), text]), manifest
 
 

@@ -62,7 +62,7 @@ def _orders(vault: OpenVault, puts: Sequence[Put]) -> tuple[Iterator[Put], list[
             put.item = Item(
                 clean_name(name), source, clean_label(label), clean_metadata(metadata), label_file
             )
-            content = sources.load(source)
+            content = sources.load(source, put.size)
         except Error as error:
             put.refusal = error.without_frames()
         else:

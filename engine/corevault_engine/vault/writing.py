@@ -141,7 +141,7 @@ def _commit(
         if not entry:
             tombstones.append(Tombstone(tag, version))
         elif outcome == "stored":
-            entries[tag] = entry._replace(version=version, born=version)
+            entries[tag] = Entry(entry.dataset, entry.name, version, version, *entry[4:])
             records.append((entries[tag], record))
         else:
             entries[tag] = entry._replace(version=version)

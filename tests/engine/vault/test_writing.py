@@ -230,12 +230,21 @@ def test_a_put_leaves_nothing_for_the_cycle_collector(make_vault, tmp_path):
 def test_small_files_on_a_slow_disk_are_read_on_other_threads(make_vault, monkeypatch):
     load, readers = sources.load, []
 
-    def slowly(source):
+    def slowly(*arguments):
         time.sleep(0.01)
         readers.append(threading.current_thread())
-        return load(source)
+        return load(*arguments)
 
     monkeypatch.setattr(sources, "load", slowly)
     monkeypatch.setattr(ingest, "TASK_ITEMS", 2)
     assert make_vault().dataset("d").put_many((f"{n}.txt", b"text") for n in range(8)).attachments == 8
     assert [reader is threading.current_thread() for reader in readers] == [True] * 2 + [False] * 6
+
+
+def test_one_stall_does_not_pass_for_a_slow_disk(make_vault, monkeypatch):
+    clock = itertools.chain([0.0], itertools.repeat(3 * ingest.SLOW_READ_SECONDS))
+    monkeypatch.setattr(ingest, "_seconds_waited", lambda: next(clock))
+    monkeypatch.setattr(ingest, "TASK_ITEMS", 2)
+    with mock.patch.object(ingest, "prepare", wraps=ingest.prepare) as on_threads:
+        make_vault().dataset("d").put_many((f"{n}.txt", b"text") for n in range(40))
+    assert 0 < on_threads.call_count <= 5
