@@ -87,13 +87,7 @@ def quantize(work: Struct, model: Struct) -> None:
         at, means = s * work.pitch, s & 63 == 0
         if means:
             _round_means(work, s)
-        elif (
-            _split(
-                work,
-                work.exact + at,
-            )
-            <= _SLICE_PRICE + _PATCH_PRICE * work.patches
-        ):
+        elif _split(work, work.exact + at) <= _SLICE_PRICE + _PATCH_PRICE * work.patches:
             drop(work, s)
             continue
         expect(work, coder, s)

@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from corevault_engine.codec.layout import (
-    LINE,
-)
+from corevault_engine.codec.layout import LINE
 from corevault_engine.codec.quantizer import LARGEST, quantize
 from corevault_engine.codec.survey import (
     largest_magnitude,
@@ -19,6 +17,7 @@ from corevault_engine.kernels.compiling import inline
 from corevault_engine.kernels.pointers import Struct, bytes_at
 
 _TOLERANCE = 0.008  # a search stops within this share of its error budget, 0.035 dB
+_SMALL_PIXELS = 8192
 
 
 @inline
@@ -94,9 +93,10 @@ def quantize_tile(
     # Later tiles make up for a miss, and keep enough of the budget for their finest step.
     slack, reserve = 0.1 * budget * (1 - share), 0.05 * allowed * later / (pixels * work.channels)
     most = max(min(budget * share + slack, budget - reserve), 0.0)
-    tolerance = _TOLERANCE + (
-        0.3 / math.sqrt(pixels) if pixels < 8192 else 0.0
-    )  # a small image's error jumps
+    tolerance = _TOLERANCE
+    if pixels < _SMALL_PIXELS:
+        tolerance += 1.3 / math.sqrt(pixels)  # its error jumps from one step to the next
+        octaves -= 0.9 / math.sqrt(work.patches + 6)  # and its short trellis leaves more than is predicted
     aim = min(budget * share, most * (1 - tolerance / 2))
     least = min(budget * share, most) - slack - tolerance * max(budget, 0.1 * allowed)
     return _search_step(work, model, digest, octaves, least, aim, most)
