@@ -1,6 +1,6 @@
 """Statements about thousands of rows. SQLAlchemy takes longer over each value than the database does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -32,11 +32,12 @@ def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
     return _Among(column, bindparam(parameter, type_=JSON))
 
 
-def insert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """The rows have the same keys, in the same order. Many go in a statement, as each gives up the GIL."""
+def insert(connection: Connection, table: Table, rows: Sequence[tuple[Any, ...]]) -> None:
+    """A row has each column but the primary key. Many go in a statement, as each gives up the GIL."""
+    columns = [column.name for column in table.c if not column.primary_key]
+    marks = ", ".join(["?" if connection.dialect.positional else "%s"] * len(columns))
     for start in range(0, len(rows), _ROWS_PER_INSERT):
         some = rows[start : start + _ROWS_PER_INSERT]
-        marks = ", ".join(["?" if connection.dialect.positional else "%s"] * len(some[0]))
         values = ", ".join([f"({marks})"] * len(some))
-        statement = f"INSERT INTO {table.name} ({', '.join(some[0])}) VALUES {values}"
-        connection.exec_driver_sql(statement, tuple(chain.from_iterable(row.values() for row in some)))
+        statement = f"INSERT INTO {table.name} ({', '.join(columns)}) VALUES {values}"
+        connection.exec_driver_sql(statement, tuple(chain.from_iterable(some)))

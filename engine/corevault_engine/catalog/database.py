@@ -89,9 +89,14 @@ class Catalog:
         text, defaults = _compiled(query, dialect)
         bound = defaults | values
         try:
-            with closing(self._engine.raw_connection()) as connection, closing(connection.cursor()) as cursor:
-                cursor.execute(text, tuple(bound.values()) if dialect.positional else bound)
-                return cursor.fetchall()
+            with closing(self._engine.raw_connection()) as connection:
+                try:
+                    with closing(connection.cursor()) as cursor:
+                        cursor.execute(text, tuple(bound.values()) if dialect.positional else bound)
+                        return cursor.fetchall()
+                except dialect.loaded_dbapi.Error:
+                    connection.invalidate()  # or the pool would log its own failure to reset it
+                    raise
         except exc.TimeoutError:
             raise Unavailable(_TOO_BUSY) from None
         except dialect.loaded_dbapi.Error as error:

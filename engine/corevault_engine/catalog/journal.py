@@ -45,11 +45,9 @@ def reserve(connection: Connection, claims: Mapping[str, Claim], seconds: float)
     # This writer has passed over the expired claims, so a slower clock must not let them commit.
     connection.execute(packs.update().where(_PENDING, packs.c.time.between(1, time.time())).values(time=0))
     pack = register(connection, secrets.token_bytes(16), now.key_id, State.PENDING, time.time() + seconds)
-    rows = [
-        {"tag": tag, "pack": pack.number, "version": version, "intent": intent, "fidelity": fidelity}
-        for tag, (intent, fidelity) in claims.items()
-    ]
-    bulk.insert(connection, reservations, rows)
+    bulk.insert(
+        connection, reservations, [(tag, pack.number, version, *claim) for tag, claim in claims.items()]
+    )
     return pack, version
 
 
@@ -93,7 +91,7 @@ def adopt(connection: Connection, pack: Pack, manifest: Manifest, missing: int, 
     versions = manifest.versions()
     set_state(connection, last_commit=number, last_version=max(now.last_version, max(versions, default=0)))
     touched = merging.merge(connection, now.vault_id, pack.number, manifest, number)
-    if bury:
+    if bury and touched:
         merging.bury(connection, number, touched)
     connection.execute(reservations.delete().where(reservations.c.pack == pack.number))
     return True

@@ -15,10 +15,11 @@ from corevault_engine.catalog.entries import Image, Manifest, Tombstone, name_ta
 from corevault_engine.catalog.schema import datasets, images, tombstones
 
 _BATCH = 4096
+_TOMBSTONES = select(tombstones.c.tag).where(bulk.among(tombstones.c.tag, "tags"))
 
 
 def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, commit: int) -> list[str]:
-    """Apply a pack's manifest, and return the tags that it touched. `bury` must follow."""
+    """Apply a pack's manifest, and return the tags that `bury` must then look at."""
     _add_tombstones(connection, pack, manifest.tombstones)
     # Sorted, so that neighbouring names reach the index together.
     entries = sorted(manifest.entries, key=itemgetter(0, 1))
@@ -35,7 +36,9 @@ def merge(connection: Connection, vault_id: str, pack: int, manifest: Manifest, 
     if changed:
         bulk.insert(connection, images, [_row(tag, image, commit) for tag, image in changed.items()])
         _count(connection, list(changed.values()), 1)
-    return [*changed, *(tombstone.tag for tombstone in manifest.tombstones)]
+    deleted = connection.scalars(_TOMBSTONES, {"tags": list(changed)})
+    unrecorded = (tag for tag, image in changed.items() if not image.pack)
+    return [*deleted, *unrecorded, *(tombstone.tag for tombstone in manifest.tombstones)]
 
 
 def bury(connection: Connection, commit: int, tags: Collection[str] | None = None) -> None:
@@ -95,24 +98,26 @@ def _add_tombstones(connection: Connection, pack: int, offered: Sequence[Tombsto
         connection.execute(tombstones.insert(), rows)
 
 
-def _row(tag: str, image: Image, commit: int) -> dict[str, object]:
-    entry = image.entry
-    return {
-        "pack": image.pack,
-        "label_pack": image.label_pack,
-        "dataset": entry.dataset,
-        "name": entry.name,
-        "version": entry.version,
-        "born": entry.born,
-        "label": to_json(entry.label).decode(),
-        "about": to_json((entry.metadata, entry.label_file, entry.details and tuple(entry.details))).decode(),
-        "start": entry.start,
-        "length": entry.length,
-        "tag": tag,
-        "attachment": bool(entry.details and entry.details.kind == "attachment"),
-        "score": entry.details.score if entry.details else None,
-        "added": commit,
-    }
+def _row(tag: str, image: Image, commit: int) -> tuple[object, ...]:
+    """In the order of the table's columns."""
+    (dataset, name, version, born, label, metadata, label_file, details, start, length), *packs, _ = image
+    texts = to_json(label).decode(), to_json((metadata, label_file, details and tuple(details))).decode()
+    is_attachment, score = (details.kind == "attachment", details.score) if details else (False, None)
+    return (
+        *packs,
+        dataset,
+        name,
+        version,
+        born,
+        *texts,
+        start,
+        length,
+        tag,
+        is_attachment,
+        score,
+        commit,
+        None,
+    )
 
 
 def _remove(connection: Connection, gone: Sequence[Image], commit: int) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, func, literal_column, select
 
 from corevault_engine.catalog import journal, lookup, merging, packs, schema
 from corevault_engine.catalog.database import Catalog, set_state, state
@@ -254,3 +254,11 @@ def test_frequent_questions_seek_to_their_rows(catalog, prefix, snapshot):
         steps = [step[-1] for plan in plans for step in plan if re.match(r"\w+ images", step[-1])]
         assert steps
         assert all(step.startswith("SEARCH") and seek in step for step in steps), steps
+
+
+def test_a_connection_that_dies_in_a_query_gives_one_clear_error(postgres, caplog):
+    with closing(Catalog(postgres.new_database())) as catalog:
+        with pytest.raises(Unavailable):
+            catalog.rows(select(func.pg_terminate_backend(func.pg_backend_pid())))
+        assert catalog.rows(select(literal_column("1"))) == [(1,)]
+    assert not caplog.records
