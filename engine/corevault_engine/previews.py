@@ -12,10 +12,15 @@ from corevault_engine.wire import CoreShape
 
 MODES = ("channel", "y", "x", "patch")
 
+_FAINT = 64
+
 
 def thumbnail(stored: Stored, side: int, orientation: str) -> bytes:
     """An RGB PNG that fits a square of that side."""
-    image = Image.fromarray(records.to_pixels([stored], "rgb", orientation)[0])
+    pixels = records.to_pixels([stored], "rgb", orientation)[0]
+    if stored.info.kind == "exact" and len(stored.info.shape) == 2 and 0 < pixels.max() < _FAINT:
+        pixels *= 255 // pixels.max()  # a mask's class numbers would all look black
+    image = Image.fromarray(pixels)
     image.thumbnail((side, side))
     return pictures.export(np.asarray(image), b"")
 

@@ -8,6 +8,7 @@ from corevault_engine import wire
 from corevault_engine.inference.classifier import Classifier
 from corevault_services.reconstruction import classify as route
 from tests.classifiers import brightest_channel, export, put_primaries
+from tests.samples import photo
 
 PATH = "/v1/datasets/colours/classify"
 
@@ -55,6 +56,16 @@ def test_an_infer_token_gets_predictions_and_no_pixels(served, model, tmp_path):
         ):
             with pytest.raises(corevault.Forbidden):
                 pixels()
+
+
+def test_a_name_gives_that_image_alone(served):
+    for name in ("1", "10", "11"):
+        served.embedded.dataset("colours").put(name, photo())
+    start, prediction, end = lines(ask(served, name="1"))
+    assert (start["images"], prediction["name"], end["done"]) == (1, "1", True)
+    assert len(lines(ask(served, name="1", snapshot=start["snapshot"], skip=1))) == 2
+    assert ask(served, name="2").status_code == 404
+    assert "not both" in ask(served, name="1", prefix="1").json()["detail"]
 
 
 def test_other_tokens_are_refused(served):

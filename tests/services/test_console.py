@@ -4,10 +4,11 @@ import re
 import shutil
 
 import httpx
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.samples import encoded, photo, psnr
+from tests.samples import decoded, encoded, photo, psnr
 from tests.servers import program
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -104,6 +105,22 @@ def test_uploading_by_choosing_and_by_dropping(serve, sign_in):
     assert gate.download("a.txt") == b"hi"
 
 
+def test_a_dataset_name_that_no_url_can_hold_is_refused_in_the_form(serve, sign_in):
+    page = sign_in(serve())
+    press(page, "Upload")
+    field = page.get_by_label("Dataset")
+    for name, valid in {"a/b": False, "..": False, " ": False, " pets.v2 ": True, "猫": True}.items():
+        field.fill(name)
+        assert field.evaluate("field => field.checkValidity()") == valid, name
+
+
+def test_a_mask_is_visible_in_its_preview(serve):
+    served, classes = serve(), np.arange(64, dtype=np.uint8).reshape(8, 8) % 4
+    served.embedded.dataset("d").put("a.png", classes)
+    preview = served.request("GET", "/v1/datasets/d/images/a.png", params={"fit": 8}).content
+    assert (decoded(preview)[..., 0] == 85 * classes).all()
+
+
 def test_the_stores_and_an_audit(serve, sign_in):
     served = serve()
     page = sign_in(served, served.new_token("audit"))
@@ -139,6 +156,7 @@ def test_it_offers_what_the_token_allows(serve, sign_in):
 def test_a_wrong_or_revoked_token(serve, sign_in):
     served = serve()
     expect(sign_in(served, "wrong").get_by_role("alert")).to_contain_text("unknown, expired or revoked")
+    expect(sign_in(served, "“quoted”").get_by_role("alert")).to_contain_text("without quotes")
     page = sign_in(served)
     expect(page.get_by_role("button", name="Sign out")).to_be_visible()
     page.reload()

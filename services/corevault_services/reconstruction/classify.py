@@ -1,7 +1,7 @@
 """Predictions from the models that the operator listed. No pixels leave."""
 
 import threading
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated
@@ -10,10 +10,11 @@ from fastapi import APIRouter, Response
 from pydantic import Field
 
 from corevault_engine import wire
-from corevault_engine.errors import Error, MissingExtra, NotFound, Unavailable
-from corevault_engine.images.names import clean_prefix
+from corevault_engine.errors import Error, InvalidArgument, MissingExtra, NotFound, Unavailable
+from corevault_engine.images.names import clean_name, clean_prefix
 from corevault_engine.inference import lines
 from corevault_engine.inference.predictions import BATCH_SIZE, TOP
+from corevault_engine.results import Stored
 from corevault_engine.selection import Plan, Selection, Slice
 from corevault_engine.vault import reading
 from corevault_services.allowance import Allowance
@@ -37,6 +38,7 @@ _running, _loading = Allowance(MAX_RUNNING), threading.Lock()
 class Asked(Strict):
     model: str = Field(max_length=1024, description="One that the operator listed with `serve --model`.")
     prefix: str = ""
+    name: str | None = Field(None, description="One image, in place of a prefix.")
     top: Count = Field(TOP, ge=1)
     defence: str | None = Field(None, max_length=100)
     batch_size: Count = Field(BATCH_SIZE, ge=1)
@@ -65,17 +67,14 @@ def _answer(caller: Caller, asked: Asked, model: str) -> Generator[bytes, None, 
     with _running.using(1):
         from corevault_engine.inference import classification
 
-        plan = reading.plan(
-            caller.vault, Selection(caller.dataset, clean_prefix(asked.prefix), asked.snapshot)
-        )
-        stream = reading.stream(caller.vault, plan.selection, _slices(plan, asked.skip))
+        start, stream = _records(caller, asked)
         with _loading:
             classifier = _load(model)
         predictions = classification.classify(
             classifier, stream, top=asked.top, defence=asked.defence, batch_size=asked.batch_size
         )
         yield b""
-        yield wire.dump(lines.Start(plan.selection.snapshot or 0, plan.images)) + b"\n"
+        yield wire.dump(start) + b"\n"
         end = lines.End(True)
         try:
             for prediction in predictions:
@@ -85,6 +84,18 @@ def _answer(caller: Caller, asked: Asked, model: str) -> Generator[bytes, None, 
             known = error if isinstance(error, Error) else _own_fault("The model failed.")
             end = lines.End(False, caller.service.redact.problem(known))
         yield wire.dump(end) + b"\n"
+
+
+def _records(caller: Caller, asked: Asked) -> tuple[lines.Start, Iterable[Stored]]:
+    if asked.name is not None and asked.prefix:
+        raise InvalidArgument("Give `name` or `prefix`, not both.")
+    prefix = clean_prefix(asked.prefix) if asked.name is None else clean_name(asked.name)
+    plan = reading.plan(caller.vault, Selection(caller.dataset, prefix, asked.snapshot))
+    snapshot = plan.selection.snapshot or 0
+    if asked.name is not None:
+        return lines.Start(snapshot, 1), reading.fetch(caller.vault, plan.selection, [prefix])[asked.skip :]
+    stream = reading.stream(caller.vault, plan.selection, _slices(plan, asked.skip))
+    return lines.Start(snapshot, plan.images), stream
 
 
 def _slices(plan: Plan, skip: int) -> Iterator[Slice]:

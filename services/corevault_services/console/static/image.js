@@ -55,9 +55,9 @@ async function network(dataset, name, signal) {
 }
 
 async function predictions(dataset, name, model, signal) {
-  const response = await call(datasetPath(dataset, "classify"), { method: "POST", json: { model, prefix: name }, signal });
+  const response = await call(datasetPath(dataset, "classify"), { method: "POST", json: { model, name }, signal });
   const lines = (await response.text()).trim().split("\n").map((line) => JSON.parse(line));
   const found = lines.find((line) => line.name === name);
-  if (!found) throw new Error(lines.at(-1).problem?.detail ?? "The image is gone.");
+  if (!found) throw new Error(lines.at(-1).problem.detail);
   return table(["class", "score"], found.top.map((best) => [best.name, `${(100 * best.score).toFixed(1)}%`]));
 }

@@ -22,6 +22,8 @@ function open(title, page) {
 }
 
 async function signIn(token) {
+  // `fetch` would refuse it as a header, in words of its own.
+  if (/[^!-~]/.test(token)) throw new Error("That is no token. Paste it alone, without quotes.");
   session.token = token;
   Object.assign(session, await getJson("v1/token"));
   sessionStorage.setItem("token", token);

@@ -3,6 +3,8 @@ import { bytes, counted, element } from "./dom.js";
 
 const AT_ONCE = 6;
 const BUSY_TRIES = 60;
+// The service checks names too, but one with a slash, or of dots alone, would never reach its route.
+const DATASET_NAME = { pattern: String.raw`\s*[^\s.\/][^\/]*`, title: "Letters, digits, '_', '.' and '-'." };
 
 // Uploads go on while other pages are shown, so their outcomes outlive this one.
 export const runs = element("div");
@@ -12,7 +14,7 @@ addEventListener("beforeunload", (event) => {
 });
 
 export function uploadPage(section) {
-  const dataset = element("input", { required: true, value: session.info.datasets[0] ?? "" });
+  const dataset = element("input", { ...DATASET_NAME, required: true, value: session.info.datasets[0] ?? "" });
   const [folder, label] = [element("input"), element("input")];
   const exact = element("input", { type: "checkbox" });
   const chooser = element("input", { type: "file", multiple: true, ariaLabel: "Files" });
