@@ -61,7 +61,7 @@ def manifest(folder):
         (entry._replace(name="c"), b"x"),
         (entry._replace(name="b", details=None, label=3), b""),
     ]
-    pack, _ = packing.build_pack(records, [Tombstone("00" * 16, 3)])
+    pack = b"".join(packing.build_pack(records, [Tombstone("00" * 16, 3)])[0])
     start, _ = struct.unpack_from("<QQ", pack)
     (folder / "catalog.db").unlink(missing_ok=True)
     catalog = Catalog(folder / "catalog.db")
@@ -83,7 +83,7 @@ def shard(_):
     """No piece that differs from the true one is accepted, in any privacy model."""
     schemes = [Scheme(VAULT, privacy, 3, 5) for privacy in ("encrypted", "open")]
     ciphers = [PackCipher(KEY, bytes(16), Layout.holding(scheme, 100)) for scheme in schemes]
-    seeds = [cipher.disperse(b"content")[4] for cipher in ciphers]
+    seeds = [cipher.disperse([b"content"])[4] for cipher in ciphers]
     true = [cipher.unseal(4, range(1), seed) for cipher, seed in zip(ciphers, seeds, strict=True)]
 
     def check(data):

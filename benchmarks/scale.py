@@ -49,7 +49,7 @@ def fill(folder, count):
             numbers = range(first, min(first + packing.MAX_ENTRIES, count))
             entries = (Entry("d", name_of(n), version, version, n % 10, {}, None, details) for n in numbers)
             content, _ = packing.build_pack([(entry, record) for entry in entries], [])
-            size = Layout.holding(engine.scheme, len(content)).shard_size
+            size = Layout.holding(engine.scheme, sum(map(len, content))).shard_size
             engine.shards.write(pack._replace(shard_size=size), content)
 
 

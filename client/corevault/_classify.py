@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from corevault._loading.choosing import nothing_selected, select, whole_number
+from corevault_engine.chunks import as_file
 from corevault_engine.errors import InvalidArgument, Unavailable
 from corevault_engine.inference.predictions import BATCH_SIZE, TOP, Prediction
 
@@ -69,7 +70,6 @@ def _served(http: Http, selection: Selection, options: dict[str, Any]) -> Iterat
     """None once a request is accepted. A stream that breaks is taken up where it stopped."""
     from corevault._http import Interrupted, Retries
     from corevault._remote import dataset_path
-    from corevault_engine import wire
     from corevault_engine.inference.lines import End, Line, Start
 
     asked = {**options, "prefix": selection.prefix, "skip": 0}
@@ -77,7 +77,7 @@ def _served(http: Http, selection: Selection, options: dict[str, Any]) -> Iterat
     while True:
         try:
             with http.open("POST", dataset_path(selection.dataset, "classify"), json=asked) as response:
-                for text in wire.as_file(response.iter_bytes()):
+                for text in as_file(response.iter_bytes()):
                     if not text.endswith(b"\n"):
                         break
                     match http.parse(Line, text):

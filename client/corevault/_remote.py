@@ -11,6 +11,7 @@ from corevault._http import Http, Interrupted, Retries
 from corevault_engine import wire
 from corevault_engine.access import NewToken, TokenInfo
 from corevault_engine.audit.report import AuditReport
+from corevault_engine.chunks import as_file
 from corevault_engine.errors import NotFound
 from corevault_engine.images.items import Item, Label, Refusal
 from corevault_engine.parallel import batches
@@ -48,18 +49,23 @@ class RemoteBackend:
     def put_many(
         self, dataset: str, items: Iterable[Item], options: PutOptions
     ) -> Iterator[WriteResult | Refusal]:
+        rest = iter(items)
+        for first in rest:
+            yield from self._put_batch(dataset, first, rest, options)
+
+    def _put_batch(
+        self, dataset: str, first: Item, rest: Iterator[Item], options: PutOptions
+    ) -> Iterator[WriteResult | Refusal]:
         from corevault._uploads import Batch
 
-        rest, path = iter(items), dataset_path(dataset, "images")
-        for first in rest:
-            batch = Batch(first, rest)
-            result = self.http.call(
-                wire.BatchResult, "POST", path, query=_query(options), body=batch.body, headers=_UPLOADING
-            )
-            yield from batch.unreadable
-            yield from _results(result)
-            if batch.failure:
-                raise batch.failure
+        batch, path = Batch(first, rest), dataset_path(dataset, "images")
+        result = self.http.call(
+            wire.BatchResult, "POST", path, query=_query(options), body=batch.body, headers=_UPLOADING
+        )
+        yield from batch.unreadable
+        yield from _results(result)
+        if batch.failure:
+            raise batch.failure
 
     def relabel(self, dataset: str, name: str, label: Label) -> WriteResult:
         return self.http.call(WriteResult, "PATCH", _image(dataset, name), json={"label": label})
@@ -111,7 +117,7 @@ class RemoteBackend:
         while True:
             try:
                 with self.http.open("POST", path, json=_choice(selection) | wanted_after(done)) as response:
-                    for stored in self._frames(wire.as_file(response.iter_bytes())):
+                    for stored in self._frames(as_file(response.iter_bytes())):
                         yield stored
                         done += 1
                         retries.reset()

@@ -13,7 +13,7 @@ from corevault_engine.images.arrays import check_array
 from corevault_engine.images.items import Item, Refusal
 from corevault_engine.parallel import batches
 
-MAX_ITEMS, MAX_BYTES, MAX_SECONDS = 16384, 512 << 20, 30.0
+MAX_ITEMS, MAX_BYTES, MAX_SECONDS = 4096, 512 << 20, 30.0
 MAX_HELD_BYTES = 128 << 20  # sources in memory are kept until they are acknowledged
 CHUNK_BYTES = 256 << 10
 

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from corevault_engine import heap
+
 T = TypeVar("T")
 R = TypeVar("R")
 
 BYTES_IN_FLIGHT = 256 << 20
+BYTES_WAITING = 16 << 20  # past this, one item waits for a thread, and no more
 
 
 def core_count() -> int:
@@ -41,16 +44,26 @@ def ordered_map(
     threads = threads or core_count()
     running: deque[tuple[Future[R], int]] = deque()
     pool = ThreadPoolExecutor(threads, "corevault")
+
+    def is_full() -> bool:
+        sizes = [held for _, held in running]
+        too_large = sum(sizes) > BYTES_IN_FLIGHT or sum(sizes[threads:]) > BYTES_WAITING
+        return too_large or len(sizes) >= 2 * threads
+
+    def take() -> R:
+        future, held = running.popleft()
+        result = future.result()
+        if held > BYTES_WAITING:
+            heap.trim()
+        return result
+
     try:
         for item in items:
             running.append((pool.submit(function, item), size(item)))
-            while running and (
-                running[0][0].done()
-                or len(running) >= 2 * threads
-                or sum(held for _, held in running) > BYTES_IN_FLIGHT
-            ):
-                yield running.popleft()[0].result()
+            del item  # which may be large, and the next one long in coming
+            while running and (running[0][0].done() or is_full()):
+                yield take()
         while running:
-            yield running.popleft()[0].result()
+            yield take()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -4,10 +4,9 @@ A stream is a run of frames, and a frame is one line of JSON followed by as many
 """
 
 import io
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict, StrictInt, StrictStr, TypeAdapter, with_config
 
@@ -116,24 +115,6 @@ def parse(kind: type[T], text: bytes | str) -> T:
     """Raises pydantic's ValidationError."""
     parsed: T = _adapter(kind).validate_json(text)  # type: ignore[arg-type]
     return parsed
-
-
-class _Chunks(io.RawIOBase):
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._rest = chunks, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(filter(None, self._chunks), b""))
-        size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
-        return size
-
-
-def as_file(chunks: Iterable[bytes]) -> IO[bytes]:
-    return io.BufferedReader(_Chunks(iter(chunks)), 1 << 16)
 
 
 def to_npy(pixels: Pixels) -> bytes:

@@ -1,6 +1,5 @@
 """Running the application on uvicorn."""
 
-import ctypes
 import importlib
 import logging
 import socket
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import uvicorn
 
-from corevault_engine import recording
+from corevault_engine import heap, recording
 from corevault_engine.errors import InvalidArgument, Unavailable
 from corevault_engine.vault.opened import OpenVault
 from corevault_services.app import build_app
@@ -17,8 +16,6 @@ from corevault_services.state import Options as Options
 
 STOP_SECONDS = 30  # what running requests get to finish in
 KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep an idle connection
-
-_M_ARENA_MAX = -8  # glibc's
 
 
 class Server:
@@ -59,8 +56,7 @@ def serve(vault: OpenVault, options: Options, host: str, port: int, tls: tuple[P
         vault.current_key()  # a missing key is reported now, not at the first request
     if options.models and "reconstruction" in options.services:
         importlib.import_module("corevault_engine.inference.models")  # so is a missing extra
-    # With a heap for each thread, what one request has freed is of no use to the next.
-    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    heap.share_one_heap()
     server = Server(vault, options, host, port, tls)
     handler = logging.StreamHandler()
     handler.setFormatter(JsonLines())

@@ -12,7 +12,7 @@ from corevault_engine.codec.container import Header, corrupt, read_header, write
 from corevault_engine.codec.decoder import ALL_TILES, decode_jobs
 from corevault_engine.codec.encoder import encode_jobs
 from corevault_engine.codec.layout import COLOUR, HT, JOB, WORKSPACE
-from corevault_engine.codec.model import Array, aligned_record, trained_model
+from corevault_engine.codec.model import Array, aligned_record, trained_model, untouched_bytes
 from corevault_engine.errors import BadInput
 
 Pixels = NDArray[np.uint8]
@@ -34,13 +34,14 @@ this_thread = _Thread()
 
 def encode_batch(images: Sequence[Pixels], psnr: float, format: str, model: Array) -> list[Coded]:
     """`images` are checked and contiguous."""
-    allowed = (
-        255**2 * 10 ** (-float(psnr) / 10) * (1 - 1e-9)
-    )  # so that rounding never reports under the floor
+    if not images:
+        return []
+    # A little less, so that rounding never reports under the floor.
+    allowed = 255**2 * 10 ** (-float(psnr) / 10) * (1 - 1e-9)
     flags = HT if format == "ht" else 0
     rooms = [image.size // 2 + 1024 for image in images]
     while True:
-        output = np.empty(sum(rooms), np.uint8)
+        output = untouched_bytes(sum(rooms))
         start = address = output.ctypes.data
         rows = []
         for image, room in zip(images, rooms, strict=True):

@@ -32,10 +32,14 @@ def trained_model() -> Array:
     return build_model(trained_tables())
 
 
+def untouched_bytes(size: int) -> Array:
+    """Zeros that start on a cache line. Their pages take memory only once they are written."""
+    room = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
+    return np.frombuffer(room, np.uint8)
+
+
 def aligned_record(layout: np.dtype[np.void]) -> Array:
-    """One zeroed record that starts on a cache line. Its pages take memory only once they are written."""
-    room = mmap.mmap(-1, layout.itemsize, access=mmap.ACCESS_COPY)  # NumPy would ask for huge pages
-    return np.frombuffer(room, layout).reshape(())
+    return untouched_bytes(layout.itemsize).view(layout).reshape(())
 
 
 def build_model(tables: Mapping[str, Array]) -> Array:

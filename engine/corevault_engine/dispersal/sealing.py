@@ -3,11 +3,12 @@
 import io
 import secrets
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from corevault_engine.chunks import as_file
 from corevault_engine.dispersal import aont, erasure
 from corevault_engine.dispersal.keys import Key
 from corevault_engine.dispersal.layout import NONCE_BYTES, SEALED_PIECE_BYTES, TAG_BYTES, Layout
@@ -22,13 +23,13 @@ class PackCipher:
         self.shard_names = [key.shard_name(pack_id, position) for position in positions]
         self._seals = [AESGCM(key.derive("seal", pack_id + bytes([position]))) for position in positions]
 
-    def disperse(self, pack: bytes) -> list[bytes]:
-        """A shard for each store. The pack is padded with zeros to fill the layout."""
-        layout, view = self.layout, memoryview(pack)
-        shards = [io.BytesIO() for _ in self._seals]
+    def disperse(self, pack: Iterable[bytes]) -> list[bytes]:
+        """A shard for each store, from the pack's parts. It is padded with zeros to fill the layout."""
+        layout, content = self.layout, as_file(pack)
+        shards = [io.BytesIO(bytes(layout.shard_size)) for _ in self._seals]  # growing would leave holes
         for number, start in enumerate(range(0, layout.pack_size, layout.block_size)):
             size = min(layout.block_size, layout.pack_size - start)
-            block = bytes(view[start : start + size]).ljust(size, b"\0")
+            block = content.read(size).ljust(size, b"\0")
             package = aont.wrap(block, secrets.token_bytes(aont.KEY_BYTES)) if self._secret else block
             # Sealing comes last: parity computed over sealed pieces would link the shards.
             for position, piece in enumerate(erasure.split(package, self._scheme.needed, len(shards))):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from sqlalchemy import Connection
@@ -76,6 +77,7 @@ class Put:
     digest: str = ""
     made: tuple[Recipe, Record] | None = field(default=None, repr=False)
     refusal: Error | None = None
+    has_source: bool = True
     outcome: ClassVar[Outcome] = "stored"
 
     @property
@@ -105,12 +107,22 @@ class Put:
                     return Decision("skipped", entry, other_label=other_label)
                 return Decision("relabelled", entry, RELABEL)
         if not self.made or self.made[0] != recipe:
+            if not self.has_source:  # the same content has just been put with other options
+                raise Conflict(BUSY.format(name=self.name))
             return recipe
         details, data = self.made[1]
         described = item if entry is None else entry
         about = described.label, described.metadata, described.label_file
         entry = Entry(self.dataset, item.name, 0, 0, *about, details, 0, len(data))
         return Decision("stored", entry, Claim(self.digest, _fidelity(asked)), data, other_label)
+
+    def drop_source(self) -> None:
+        """Free a source in memory, which is many times its cores, once those are made as was asked."""
+        if isinstance(self.item.source, Path) or not self.made:
+            return
+        recipe, record = self.made
+        if record.details.kind == "cores" and recipe == self._asked():
+            self.item, self.size, self.has_source = Item(self.name, b"", *self.item[2:]), 0, False
 
     def _asked(self) -> Recipe:
         options, globs = self.options, self.options.exact_globs

@@ -36,7 +36,7 @@ def write_and_commit(
 ) -> int | None:
     """The mask of the stores that lack the pack. None if the reservation was lost meanwhile."""
     content, manifest = build_pack(records, tombstones)
-    pack = pack._replace(shard_size=Layout.holding(vault.scheme, len(content)).shard_size)
+    pack = pack._replace(shard_size=Layout.holding(vault.scheme, sum(map(len, content))).shard_size)
     vault.follow_config()
     names: Sequence[str] = ()
     try:

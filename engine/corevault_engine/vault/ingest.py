@@ -26,7 +26,7 @@ SMALL_FILE_BYTES = 8 << 10
 SLOW_READ_SECONDS = 0.0005  # from a network or a spinning disk, threads do pay
 MEMORY_PER_SOURCE_BYTE = 8  # decoding and coding need several times a file's size
 MEMORY_PER_CHANGE = 3 << 10  # Python's objects, which outweigh a small image's record
-SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory, which are kept until their pack is committed
+SOURCE_BYTES_PER_PACK_BYTE = 8  # bounds the sources in memory that may yet be needed
 
 _SIZE = itemgetter(1)  # of a pair of a thing and its size
 _SOURCE_SIZE = attrgetter("size")
@@ -60,6 +60,8 @@ def put_many(
 
     def finished(task: _Task) -> list[Put]:
         task.rest()
+        for put in task.puts:
+            put.drop_source()
         return task.puts
 
     asked = (Put(dataset, item, options, permit, sources.size_of(item.source)) for item in items)
@@ -103,8 +105,12 @@ def delete_all(vault: OpenVault, dataset: str, permit: Permit = UNRESTRICTED) ->
 def _write_all(vault: OpenVault, changes: Iterable[Change]) -> Iterator[WriteResult | Refusal]:
     shares = ((change, _pack_share(change)) for change in changes)
     packs = batches(shares, _SIZE, packing.TARGET_BYTES, packing.MAX_ENTRIES)
-    written = ordered_map(partial(_write, vault), packs, threads=1, size=lambda pack: sum(map(_SIZE, pack)))
+    written = ordered_map(partial(_write, vault), packs, threads=1, size=_pack_memory)
     return chain.from_iterable(written)
+
+
+def _pack_memory(pack: list[tuple[Change, int]]) -> int:
+    return 2 * sum(map(_SIZE, pack))  # the records, and about as much again in shards
 
 
 def _write(vault: OpenVault, pack: list[tuple[Change, int]]) -> list[WriteResult | Refusal]:

@@ -32,8 +32,8 @@ def described_size(name: str, metadata: Mapping[str, Any]) -> int:
 
 def build_pack(
     records: Sequence[tuple[Entry, bytes]], tombstones: Sequence[Tombstone]
-) -> tuple[bytes, Manifest]:
-    """The pack's bytes before padding, and its manifest with each record's place."""
+) -> tuple[list[bytes], Manifest]:
+    """The pack's parts before padding, and its manifest with each record's place."""
     # Shuffled, so that the blocks that are read together say nothing of names or classes.
     shuffled = list(records)
     random.Random(secrets.token_bytes(32)).shuffle(shuffled)
@@ -44,7 +44,7 @@ def build_pack(
     manifest = Manifest(entries, list(tombstones))
     plain = [(*entry[:7], entry.details and tuple(entry.details), *entry[8:]) for entry in entries]
     text = zlib.compress(to_json((plain, manifest.tombstones)), 3)  # named tuples take twice as long
-    return b"".join([_HEADER.pack(end, len(text)), *(record for _, record in shuffled), text]), manifest
+    return [_HEADER.pack(end, len(text)), *(record for _, record in shuffled), text], manifest
 
 
 def read_manifest(read: Callable[[int, int], bytes], pack_size: int) -> Manifest:

@@ -54,7 +54,7 @@ class Shards:
         self.stores.wake(position)
         return marker
 
-    def write(self, pack: Pack, content: bytes) -> int:
+    def write(self, pack: Pack, content: Iterable[bytes]) -> int:
         """Write to every store that answers, and at least a quorum. Returns the mask of the others."""
         cipher, quorum = self.cipher(pack), self.scheme.quorum
         shards = cipher.disperse(content)

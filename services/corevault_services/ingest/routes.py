@@ -1,8 +1,7 @@
 """Uploads, relabelling and deletion."""
 
 import io
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Any
 
@@ -10,8 +9,9 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field, Json, StrictInt, StrictStr
 
 from corevault_engine import wire
+from corevault_engine.chunks import as_file
 from corevault_engine.descriptions import clean_label
-from corevault_engine.errors import BadInput, InvalidArgument, Unauthorized
+from corevault_engine.errors import BadInput, InvalidArgument
 from corevault_engine.images.items import Item, Refusal
 from corevault_engine.images.names import clean_name
 from corevault_engine.results import WriteResult
@@ -20,7 +20,7 @@ from corevault_engine.vault import ingest
 from corevault_engine.vault.changes import Delete, Permit, Put, Relabel
 from corevault_services.allowance import Allowance
 from corevault_services.callers import Caller, on_dataset
-from corevault_services.ingest import batches, bodies
+from corevault_services.ingest import answers, batches, bodies
 from corevault_services.problems import documented
 from corevault_services.state import Held
 from corevault_services.strict import Strict
@@ -39,7 +39,6 @@ NoQuery = Annotated[Strict, Query()]
 
 _UNSUPPORTED_HEADERS = ("If-Match", "If-Unmodified-Since", "Content-Range", "Content-Encoding")
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
-_ACTIONS = {"stored": "write", "skipped": "write", "relabelled": "relabel", "deleted": "delete"}
 
 
 class BatchQuery(Strict):
@@ -110,28 +109,35 @@ def put_image(
     else:
         source = wire.from_npy(body) if media_type == wire.NPY else body
         item = Item(name, source, query.label, query.metadata or {})
-    result = _told(caller, caller.service.writer.write(Put(caller.dataset, item, options, permit)))
+    result = answers.told(caller, caller.service.writer.write(Put(caller.dataset, item, options, permit)))
     response.status_code = 201 if result.outcome == "stored" else 200
     return result
 
 
-@router.post("/images", openapi_extra={"requestBody": {"content": {wire.UPLOADS: _BYTES}}})
+@router.post(
+    "/images",
+    response_model=wire.BatchResult,
+    openapi_extra={"requestBody": {"content": {wire.UPLOADS: _BYTES}}},
+)
 def put_images(
     caller: Writer, query: Annotated[BatchQuery, Query()], request: Request, held: Held, key: RequestKey = ""
-) -> wire.BatchResult:
+) -> Response:
     """Store a stream of files, each after a line such as `{"name": "a.png", "size": 1234}`. Scope: write."""
-    options, permit, unreadable = query.options(caller), _permit(caller, request, key), []
+    options, permit, answer = (
+        query.options(caller),
+        _permit(caller, request, key),
+        answers.BatchAnswer(caller),
+    )
 
     def items() -> Iterator[Item]:
-        body = wire.as_file(bodies.in_turn(request, caller.service.large_batches, held))
+        body = as_file(bodies.in_turn(request, caller.service.large_batches, held))
         for found in bodies.uploads(body, caller.service.upload_bytes):
             if isinstance(found, Item):
                 yield found
             else:
-                unreadable.append(_refused(caller, found))
+                answer.add(found)
 
-    batch = _batch(caller, batches.store(caller, items(), options, permit))
-    return wire.BatchResult(batch.written, unreadable + batch.refused)
+    return answer.ending_with(batches.store(caller, items(), options, permit))
 
 
 @router.patch("/images/{name:path}")
@@ -140,7 +146,7 @@ def relabel_image(
 ) -> WriteResult:
     """Scope: delete."""
     change = Relabel(caller.dataset, clean_name(name), clean_label(new.label), _permit(caller, request, key))
-    return _told(caller, caller.service.writer.write(change))
+    return answers.told(caller, caller.service.writer.write(change))
 
 
 @router.delete("/images/{name:path}")
@@ -149,18 +155,17 @@ def delete_image(
 ) -> WriteResult:
     """Scope: delete."""
     change = Delete(caller.dataset, clean_name(name), _permit(caller, request, key))
-    return _told(caller, caller.service.writer.write(change))
+    return answers.told(caller, caller.service.writer.write(change))
 
 
-@router.post("/deletions")
+@router.post("/deletions", response_model=wire.BatchResult)
 def delete_images(
     caller: Deleter, body: Names, _: NoQuery, request: Request, key: RequestKey = ""
-) -> wire.BatchResult:
+) -> Response:
     """Scope: delete."""
     names = list(map(clean_name, body.names))
-    return _batch(
-        caller, ingest.delete_many(caller.vault, caller.dataset, names, _permit(caller, request, key))
-    )
+    results = ingest.delete_many(caller.vault, caller.dataset, names, _permit(caller, request, key))
+    return answers.BatchAnswer(caller).ending_with(results)
 
 
 @router.delete("")
@@ -191,37 +196,3 @@ def _only_upload(body: bytes) -> Item:
     if isinstance(found[0], Refusal):
         raise found[0].error
     return found[0]
-
-
-def _told(caller: Caller, result: WriteResult) -> WriteResult:
-    """Log the write, and keep from a token that cannot read whatever the name held before."""
-    caller.log(_ACTIONS[result.outcome], [result.name])
-    if caller.token.has("read"):
-        return result
-    if result.outcome == "stored":
-        return _without_description(result)
-    return WriteResult(
-        result.name, "stored" if result.outcome == "skipped" else result.outcome, None, result.degraded
-    )
-
-
-def _without_description(result: WriteResult) -> WriteResult:
-    return replace(
-        result, info=result.info and replace(result.info, label=None, metadata={}, label_file=None)
-    )
-
-
-def _refused(caller: Caller, refusal: Refusal) -> wire.Refused:
-    if isinstance(refusal.error, Unauthorized):
-        raise refusal.error
-    return wire.Refused(refusal.name, caller.service.redact.problem(refusal.error))
-
-
-def _batch(caller: Caller, results: Iterable[WriteResult | Refusal]) -> wire.BatchResult:
-    batch = wire.BatchResult([], [])
-    for result in results:
-        if isinstance(result, Refusal):
-            batch.refused.append(_refused(caller, result))
-        else:  # the caller has the metadata, and all of it together could be large
-            batch.written.append(_without_description(_told(caller, result)))
-    return batch

@@ -50,7 +50,7 @@ def test_skipped_sealing_is_caught_by_parity_though_every_byte_looks_random(make
 def test_sealing_before_erasure_coding_is_caught(make_vault, monkeypatch):
     def seal_then_split(self, pack):
         scheme, size = self.layout.scheme, self.layout.shard_size
-        sealed = self.seal(0, 0, pack.ljust(scheme.needed * size - SEAL_BYTES, b"\0"))
+        sealed = self.seal(0, 0, b"".join(pack).ljust(scheme.needed * size - SEAL_BYTES, b"\0"))
         return erasure.split(sealed, scheme.needed, scheme.total)
 
     monkeypatch.setattr(PackCipher, "disperse", seal_then_split)
@@ -80,7 +80,7 @@ def test_a_nonce_for_each_shard_is_caught_among_more_packs_than_are_sampled(make
 
 
 def test_a_pack_written_in_the_clear_is_caught(make_vault, monkeypatch):
-    monkeypatch.setattr(PackCipher, "disperse", lambda _, pack: [pack] * 5)
+    monkeypatch.setattr(PackCipher, "disperse", lambda _, pack: [b"".join(pack)] * 5)
     report = fill(make_vault()).audit()
     assert {"NMI", "repeated blocks", "file signatures"} <= alarms(report)
     assert report.content.nmi.linkage.picked > 0.3

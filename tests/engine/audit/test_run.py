@@ -137,7 +137,7 @@ def test_thousands_of_tiny_packs_cost_a_bounded_number_of_reads(make_vault, tmp_
     key, layout = vault._engine.current_key(), Layout.holding(vault._engine.scheme, 1)
     for _ in range(2000):
         cipher = PackCipher(key, os.urandom(16), layout)
-        for position, shard in enumerate(cipher.disperse(b"x")):
+        for position, shard in enumerate(cipher.disperse([b"x"])):
             (folder(vault, position) / cipher.shard_names[position]).write_bytes(shard)
     reads, read = itertools.count(), FolderStore.read
     monkeypatch.setattr(FolderStore, "read", lambda *arguments: (next(reads), read(*arguments))[1])

@@ -44,7 +44,7 @@ def pieces_of(cipher, shards, positions):
 @given(schemes(), st.integers(1, 300_000), st.randoms())
 def test_any_k_shards_give_the_pack(scheme, size, random):
     pack, cipher = np.random.default_rng(size).bytes(size), cipher_for(size, scheme)
-    shards = cipher.disperse(pack)
+    shards = cipher.disperse([pack])
     assert {len(shard) for shard in shards} == {cipher.layout.shard_size}
     pieces = pieces_of(cipher, shards, random.sample(range(scheme.total), scheme.needed))
     assert b"".join(cipher.assemble(pieces[block]) for block in sorted(pieces)) == pack.ljust(
@@ -69,13 +69,13 @@ def test_padding():
 def test_the_key_and_two_stores_yield_nothing_of_a_block(held):
     """Even of a pack of zeros, with every byte but one of a third piece as a gift."""
     cipher = cipher_for(60_000)
-    shards = cipher.disperse(bytes(60_000))
+    shards = cipher.disperse([bytes(60_000)])
     pieces = pieces_of(cipher, shards, held)[0]
     assert len(pieces) == 2  # the key does open the seals
 
     seen = np.frombuffer(b"".join(pieces.values()), np.uint8)
     again = np.frombuffer(
-        b"".join(pieces_of(cipher, cipher.disperse(bytes(60_000)), held)[0].values()), np.uint8
+        b"".join(pieces_of(cipher, cipher.disperse([bytes(60_000)]), held)[0].values()), np.uint8
     )
     for view in (seen, seen ^ again, np.bitwise_xor(*np.split(seen, 2))):
         assert chisquare(np.bincount(view, minlength=256)).pvalue > 1e-9
@@ -95,7 +95,7 @@ def test_a_package_does_not_hold_its_key():
 
 def test_a_piece_opens_only_in_its_own_pack_store_and_place():
     cipher, blocks = cipher_for(250_000), range(3)
-    shard = cipher.disperse(bytes(250_000))[0]
+    shard = cipher.disperse([bytes(250_000)])[0]
     first, second, last = (
         shard[at : at + SEALED_PIECE_BYTES] for at in range(0, len(shard), SEALED_PIECE_BYTES)
     )
@@ -110,7 +110,7 @@ def test_a_piece_opens_only_in_its_own_pack_store_and_place():
 @given(st.sampled_from(["encrypted", "open"]), st.integers(0, 10**6), st.booleans())
 def test_a_flipped_bit_or_a_cut_is_noticed(privacy, place, cut):
     cipher = cipher_for(100, Scheme(VAULT, privacy, 3, 5))
-    shard = bytearray(cipher.disperse(bytes(100))[4])
+    shard = bytearray(cipher.disperse([bytes(100)])[4])
     shard[place % len(shard)] ^= 1 << place % 8
     assert not cipher.unseal(4, range(1), bytes(shard[: place % len(shard)] if cut else shard))
 

@@ -27,8 +27,8 @@ def read(pack):
 
 
 def assert_comes_back(entry):
-    pack, manifest = packing.build_pack([(entry, b"record")], [Tombstone("tag", 3)])
-    assert repr(read(pack + bytes(50))) == repr(manifest)  # which tells 1 from 1.0 and True
+    parts, manifest = packing.build_pack([(entry, b"record")], [Tombstone("tag", 3)])
+    assert repr(read(b"".join(parts) + bytes(50))) == repr(manifest)  # which tells 1 from 1.0 and True
 
 
 @settings(max_examples=50)
@@ -59,11 +59,11 @@ def test_the_deepest_metadata_and_the_longest_numbers_come_back():
 def test_values_that_the_catalog_cannot_hold_are_corrupt(forged, monkeypatch):
     monkeypatch.setattr(packing, "to_json", lambda value: json.dumps(value).encode())  # a forger's
     with pytest.raises(Corrupt):
-        read(packing.build_pack([(ENTRY._replace(**forged), b"record")], [])[0])
+        read(b"".join(packing.build_pack([(ENTRY._replace(**forged), b"record")], [])[0]))
 
 
 def test_every_truncation_is_corrupt():
-    pack, _ = packing.build_pack([(ENTRY, b"record")], [])
+    pack = b"".join(packing.build_pack([(ENTRY, b"record")], [])[0])
     for size in range(len(pack)):
         with pytest.raises(Corrupt):
             read(pack[:size])

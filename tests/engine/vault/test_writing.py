@@ -5,6 +5,7 @@ import itertools
 import multiprocessing
 import threading
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -14,12 +15,12 @@ import corevault
 from corevault_engine.catalog import journal
 from corevault_engine.images import sources
 from corevault_engine.settings import PRIVACY_MODELS
-from corevault_engine.vault import ingest, reading
+from corevault_engine.vault import ingest, reading, writing
 from corevault_engine.vault.changes import Put
 from corevault_engine.vault.shards import Shards
 from tests.engine.vault import rig
 from tests.engine.vault.rig import HOUR, age, blob, contents, cut_off, fill, meanwhile
-from tests.samples import encoded, photo, write_folder
+from tests.samples import encoded, photo, psnr, write_folder
 
 
 @pytest.mark.parametrize("privacy", PRIVACY_MODELS)
@@ -248,3 +249,25 @@ def test_one_stall_does_not_pass_for_a_slow_disk(make_vault, monkeypatch):
     with mock.patch.object(ingest, "prepare", wraps=ingest.prepare) as on_threads:
         make_vault().dataset("d").put_many((f"{n}.txt", b"text") for n in range(40))
     assert 0 < on_threads.call_count <= 5
+
+
+def test_sources_in_memory_are_freed_before_their_pack_is_written(make_vault):
+    with mock.patch.object(writing, "write", wraps=writing.write) as write:
+        report = make_vault().dataset("d").put_many((f"{n}.png", encoded(photo(n))) for n in range(3))
+    assert report.cores == 3
+    assert [put.item.source for put in write.call_args.args[1]] == [b""] * 3
+
+
+@pytest.mark.parametrize(("rival", "refused"), [({"screen": True}, 0), ({"psnr": 45}, 1)])
+def test_a_batch_that_is_overtaken_with_the_same_content(make_vault, rival, refused):
+    """With other options it would need its source again, so it asks to be run again."""
+    data, pairs = make_vault().dataset("d"), [("a.png", encoded(photo()))]
+    with (
+        warnings.catch_warnings(action="ignore"),
+        meanwhile(writing, "write", lambda: data.put(*pairs[0], **rival)),
+    ):
+        report = data.put_many(pairs, screen=True)
+    assert [type(error) for _, error in report.refused] == [corevault.Conflict] * refused
+    assert not data.put_many(pairs, screen=True).refused
+    assert data.info("a.png").score is not None
+    assert psnr(photo(), data.get("a.png")) >= rival.get("psnr", 40)
