@@ -14,8 +14,8 @@ from benchmarks.speed.features import features, start_up, stored_bytes
 from benchmarks.speed.growth import growth
 from benchmarks.speed.interfaces import deploy
 from benchmarks.speed.measuring import new_copy
-from benchmarks.speed.peers import MINIO, RCLONE, MinioSdk, Rclone
-from benchmarks.speed.race import one_round, race
+from benchmarks.speed.peers import every_peer
+from benchmarks.speed.race import check_pixels, one_round, race
 from corevault.cli.terminal import show_table
 from tests.servers import scratch_minio
 
@@ -42,32 +42,34 @@ def warm_up(contenders, folder, model=None):
         contender.classify(copy, model)
 
 
-def run(part, kind, deployment, peers, make, options):
+def run(part, kind, deploy, peers, make, options):
     """Prints that part's table, and returns its goals."""
     title, count = "×".join(map(str, inputs.SIZES[kind])), COUNTS[kind]
-    folder, few, interfaces = make(kind, count), make("ordinary", 4), deployment.interfaces
+    folder, few = make(kind, count), make("ordinary", 4)
     print(f"\n{part}: {count:,} images of {title}", flush=True)
-    if part == "features":
-        warm_up(interfaces, few, options.model)
-        features(interfaces, folder, options.model)
-        return []
     if part == "growth":
-        warm_up(interfaces, few)
-        return growth(deployment, title, folder, make(kind, 10 * count), options.rounds)
-    warm_up(interfaces | peers, few)
-    goals = race(interfaces | peers, kind, folder, options.rounds) + stored_bytes(deployment.vault, title)
-    return goals + (start_up(interfaces) if kind == "ordinary" else [])
+        return growth(deploy, title, few, folder, make(kind, 10 * count), options.rounds)
+    with deploy(options.model if part == "features" else None) as deployment:
+        interfaces = deployment.interfaces
+        if part == "features":
+            warm_up(interfaces, few, options.model)
+            features(interfaces, folder, options.model)
+            return []
+        goals = stored_bytes(deployment.vault, folder, title)
+        warm_up(interfaces | peers, few)
+        check_pixels(interfaces | peers, folder)
+        goals += race(interfaces | peers, kind, folder, options.rounds)
+        return goals + (start_up(interfaces) if kind == "ordinary" else [])
 
 
 def main():
     options, goals = arguments(), []
     with scratch_minio() as (minio, scratch):
         make = partial(inputs.make, inputs.photographs(options.folder), cache=options.cache or scratch)
-        peers = {MINIO: MinioSdk(minio), RCLONE: Rclone(minio, scratch)}
+        peers = every_peer(minio, scratch)
         for part in options.parts:
             for kind in options.kinds:
-                with deploy(minio, scratch, options.model if part == "features" else None) as deployment:
-                    goals += run(part, kind, deployment, peers, make, options)
+                goals += run(part, kind, partial(deploy, minio, scratch), peers, make, options)
     print()
     show_table(("goal", "found", "", ""), (goal.row() for goal in goals))
     sys.exit(not all(goal.met for goal in goals))

@@ -60,7 +60,9 @@ def start_up(interfaces):
     ]
 
 
-def stored_bytes(vault, title):
+def stored_bytes(vault, folder, title):
+    """Of one copy, in a vault that was empty."""
+    vault.dataset(new_copy()).put_folder(folder)
     vault.compact(now=True)
     engine = vault._engine
     with engine.catalog.reading() as connection:

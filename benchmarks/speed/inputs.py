@@ -34,7 +34,7 @@ def _write(photos, kind, folder, number):
             image.paste(view(photos, number * len(corners) + tile, (MOSAIC_TILE, MOSAIC_TILE)), corner)
     else:
         image = view(photos, number, SIZES[kind])
-    image.save(folder / f"{number:06}.png")
+    image.save(folder / f"{number:06}.png", icc_profile=None)  # it would outweigh a tiny image
 
 
 def make(photos, kind, count, cache):

@@ -4,7 +4,6 @@
 """
 
 import json
-import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,9 +13,10 @@ from typing import NamedTuple
 import httpx
 
 import corevault
+from benchmarks.speed.measuring import run_measured
 from benchmarks.speed.peers import on_threads
 from tests.samples import decoded
-from tests.servers import Service, program
+from tests.servers import Service
 
 COREVAULT = Path(sys.executable).with_name("corevault")
 EMBEDDED, REMOTE, CLI, HTTP = "embedded SDK", "remote SDK", "command line", "plain HTTP"
@@ -30,7 +30,10 @@ class Sdk:
         assert not self.vault.dataset(copy).put_folder(folder, **options).refused
 
     def read(self, copy, names):
-        return sum(1 for _ in self.vault.dataset(copy).scan())
+        return sum(1 for _ in self.scan(copy))
+
+    def scan(self, copy):
+        return ((sample.name, sample.pixels) for sample in self.vault.dataset(copy).scan())
 
     def get(self, copy, name):
         return self.vault.dataset(copy).get(name)
@@ -63,11 +66,8 @@ class Cli:
 
     def run(self, *arguments, **options):
         flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
-        # GNU time is small, while a child of this process would inherit its peak.
-        command = [program("time"), "-f", "%M", COREVAULT, "--vault", self.vault_folder, *arguments, *flags]
-        ran = subprocess.run(command, capture_output=True, text=True, check=True)
-        self.peak_bytes = 1024 * int(ran.stderr.splitlines()[-1])
-        return ran.stdout
+        output, self.peak_bytes = run_measured(COREVAULT, "--vault", self.vault_folder, *arguments, *flags)
+        return output
 
     def put(self, copy, folder, **options):
         self.run("put", folder, copy, **options)
@@ -77,6 +77,7 @@ class Cli:
 
     def get(self, copy, name):
         self.run("get", f"{copy}/{name}", self.scratch / "one.png", force=True)
+        return decoded((self.scratch / "one.png").read_bytes())
 
     def export(self, copy):
         return json.loads(self.run("get", copy, mkdtemp(dir=self.scratch), json=True))["written"]
@@ -151,6 +152,7 @@ class Http:
 class Deployment(NamedTuple):
     vault: corevault.Vault
     service: Service
+    token: str
     interfaces: dict
 
 
@@ -169,4 +171,4 @@ def deploy(minio, scratch, model=None):
             CLI: Cli(home, scratch),
             HTTP: Http(service.url, token),
         }
-        yield Deployment(vault, service, interfaces)
+        yield Deployment(vault, service, token, interfaces)

@@ -1,9 +1,12 @@
-"""Clocks, and the goals that the figures are held to."""
+"""Clocks, peak memory, and the goals that the figures are held to."""
 
 import secrets
 import statistics
+import subprocess
 import time
 from typing import NamedTuple
+
+from tests.servers import program
 
 
 class Goal(NamedTuple):
@@ -28,6 +31,14 @@ def seconds(call, *arguments, gives=None, **options):
     took = time.perf_counter() - began
     assert gives is None or result == gives, f"{call} gave {result}, not {gives}"
     return took
+
+
+def run_measured(*command, env=None):
+    """Its output, and its peak memory in bytes."""
+    # GNU time is small, while a child of this process would inherit its peak.
+    timed = [program("time"), "-f", "%M", *command]
+    ran = subprocess.run(timed, capture_output=True, text=True, check=True, env=env)
+    return ran.stdout, 1024 * int(ran.stderr.splitlines()[-1])
 
 
 def medians(rows):

@@ -4,11 +4,14 @@ import secrets
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import imagecodecs
+
+from benchmarks.speed.measuring import new_copy
 from corevault_engine.parallel import core_count
 from tests.samples import decoded
 from tests.servers import program
 
-MINIO, RCLONE = "minio SDK", "rclone crypt"
+MINIO, RCLONE, MINIO_LIBPNG = "minio SDK", "rclone crypt", "minio SDK, imagecodecs"
 
 
 def on_threads(function, items, threads=None):
@@ -24,13 +27,13 @@ def decode_folder(folder):
 class MinioSdk:
     """An object for each image: no privacy, and no redundancy."""
 
-    def __init__(self, minio):
-        self.client = minio.client()
-        self.client.make_bucket("plain")
+    def __init__(self, minio, decode=decoded):
+        self.client, self.decode, self.bucket = minio.client(), decode, new_copy()
+        self.client.make_bucket(self.bucket)
 
     def put(self, copy, folder):
         on_threads(
-            lambda path: self.client.fput_object("plain", f"{copy}/{path.name}", path),
+            lambda path: self.client.fput_object(self.bucket, f"{copy}/{path.name}", path),
             sorted(folder.iterdir()),
         )
 
@@ -38,9 +41,9 @@ class MinioSdk:
         return on_threads(lambda name: self.get(copy, name), names)
 
     def get(self, copy, name):
-        response = self.client.get_object("plain", f"{copy}/{name}")
+        response = self.client.get_object(self.bucket, f"{copy}/{name}")
         try:
-            return decoded(response.read())
+            return self.decode(response.read())
         finally:
             response.release_conn()
 
@@ -80,3 +83,12 @@ class Rclone:
 
     def get(self, copy, name):
         return decoded(self.run("cat", f"crypt:{copy}/{name}"))
+
+
+def every_peer(minio, scratch):
+    """They decode with Pillow, as loaders do. The last shows what a faster decoder would gain."""
+    return {
+        MINIO: MinioSdk(minio),
+        RCLONE: Rclone(minio, scratch),
+        MINIO_LIBPNG: MinioSdk(minio, imagecodecs.png_decode),
+    }

@@ -4,6 +4,7 @@ import math
 import os
 import random
 import statistics
+from itertools import chain
 from typing import NamedTuple
 
 from benchmarks.speed.interfaces import CLI, EMBEDDED
@@ -11,6 +12,8 @@ from benchmarks.speed.measuring import Goal, medians, names_in, new_copy, second
 from benchmarks.speed.peers import MINIO, RCLONE, decode_folder
 from corevault.cli.terminal import show_table
 from corevault_engine.parallel import batches
+from corevault_engine.settings import DEFAULT_PSNR
+from tests.samples import decoded, psnr
 
 GETS, TURN = 100, 25
 PROCESS_PER_GET = (CLI, RCLONE)
@@ -27,6 +30,16 @@ def _level_the_field(folder):
     for path in folder.iterdir():
         path.read_bytes()
     os.sync()
+
+
+def check_pixels(contenders, folder):
+    """Untimed, so that no contender wins with wrong pixels."""
+    for label, contender in contenders.items():
+        contender.put(copy := new_copy(), folder)
+        images = [(name, contender.get(copy, name)) for name in random.sample(names_in(folder), 2)]
+        scanned = contender.scan(copy) if hasattr(contender, "scan") else ()
+        for name, pixels in chain(images, scanned):
+            assert psnr(decoded((folder / name).read_bytes()), pixels) >= DEFAULT_PSNR, (label, name)
 
 
 def one_round(contenders, folder):
