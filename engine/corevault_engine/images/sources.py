@@ -119,7 +119,12 @@ def load(frozen: Frozen, size: int = 0) -> bytes | Pixels:
         if size or stat.S_ISREG(mode := frozen.stat().st_mode):
             with io.FileIO(frozen) as file:
                 content = file.read(size + 1)  # half the system calls of `readall`
-                return content if len(content) == size else content + file.readall()
+                if len(content) != size:  # it is still being written
+                    check_size(os.fstat(file.fileno()).st_size)
+                    content += file.readall()
+                return content
+    except TooLarge:
+        raise
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"The file cannot be read: {cause}. Check its path and permissions.") from error
