@@ -34,7 +34,7 @@ class Stored(NamedTuple):
     record: bytes
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class WriteResult:
     name: str
     outcome: Outcome

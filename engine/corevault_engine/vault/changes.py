@@ -106,11 +106,15 @@ class Put:
                 if entry == same.entry:
                     return Decision("skipped", entry, other_label=other_label)
                 return Decision("relabelled", entry, RELABEL)
-        if not self.made or self.made[0] != recipe:
-            if not self.has_source:  # the same content has just been put with other options
-                raise Conflict(BUSY.format(name=self.name))
+        if self.made and same and same.details.screened and self.made[0]._replace(screen=True) == recipe:
+            details, data = self.made[1]  # a score is the source's, whoever took it
+            details = details._replace(screened=True, score=same.details.score)
+        elif self.made and self.made[0] == recipe:
+            details, data = self.made[1]
+        elif self.has_source:
             return recipe
-        details, data = self.made[1]
+        else:  # several writers of this content, with different options
+            raise Conflict(BUSY.format(name=self.name))
         described = item if entry is None else entry
         about = described.label, described.metadata, described.label_file
         entry = Entry(self.dataset, item.name, 0, 0, *about, details, 0, len(data))
@@ -118,7 +122,7 @@ class Put:
 
     def drop_source(self) -> None:
         """Free a source in memory, which is many times its cores, once those are made as was asked."""
-        if isinstance(self.item.source, Path) or not self.made:
+        if isinstance(self.item.source, Path) or not self.made or self.options.screen:
             return
         recipe, record = self.made
         if record.details.kind == "cores" and recipe == self._asked():

@@ -3,17 +3,20 @@
 import gc
 import itertools
 import multiprocessing
+import os
 import threading
 import time
-import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from unittest import mock
 
+import numpy as np
 import pytest
 
 import corevault
 from corevault_engine.catalog import journal
 from corevault_engine.images import sources
+from corevault_engine.limits import MAX_FILE_BYTES
 from corevault_engine.settings import PRIVACY_MODELS
 from corevault_engine.vault import ingest, reading, writing
 from corevault_engine.vault.changes import Put
@@ -258,16 +261,25 @@ def test_sources_in_memory_are_freed_before_their_pack_is_written(make_vault):
     assert [put.item.source for put in write.call_args.args[1]] == [b""] * 3
 
 
-@pytest.mark.parametrize(("rival", "refused"), [({"screen": True}, 0), ({"psnr": 45}, 1)])
-def test_a_batch_that_is_overtaken_with_the_same_content(make_vault, rival, refused):
-    """With other options it would need its source again, so it asks to be run again."""
-    data, pairs = make_vault().dataset("d"), [("a.png", encoded(photo()))]
-    with (
-        warnings.catch_warnings(action="ignore"),
-        meanwhile(writing, "write", lambda: data.put(*pairs[0], **rival)),
-    ):
-        report = data.put_many(pairs, screen=True)
-    assert [type(error) for _, error in report.refused] == [corevault.Conflict] * refused
-    assert not data.put_many(pairs, screen=True).refused
-    assert data.info("a.png").score is not None
-    assert psnr(photo(), data.get("a.png")) >= rival.get("psnr", 40)
+OPTIONS = [{}, {"psnr": 45}, {"exact": True}, {"screen": True}, {"psnr": 50, "overwrite": True}]
+
+
+def test_a_batch_may_be_overtaken_with_the_same_content(make_vault):
+    data, file = make_vault().dataset("d"), encoded(photo())
+    for number, (own, rival) in enumerate(itertools.product(OPTIONS, OPTIONS)):
+        name, both = f"{number}.png", own | rival
+        with meanwhile(writing, "write", partial(data.put, name, file, **rival)):
+            assert not data.put_many([(name, file)], **own).refused
+        assert (data.info(name).score is not None) == ("screen" in both)
+        least = np.inf if "exact" in both else max(options.get("psnr", 40) for options in (own, rival))
+        assert psnr(photo(), data.get(name)) >= least
+
+
+def test_a_file_that_grows_past_the_limit_while_it_waits_is_refused(make_vault, tmp_path):
+    def pairs():
+        yield "log.txt", file
+        os.truncate(file, MAX_FILE_BYTES + 1)
+
+    (file := tmp_path / "log.txt").write_text("abc")
+    with pytest.warns(UserWarning, match="the limit is 1 GiB"):
+        assert make_vault().dataset("d").put_many(pairs()).attachments == 0
