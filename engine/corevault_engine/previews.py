@@ -7,6 +7,7 @@ from PIL import Image
 
 from corevault_engine import codec, records
 from corevault_engine.images import pictures
+from corevault_engine.images.masks import are_photographs
 from corevault_engine.results import Stored
 from corevault_engine.wire import CoreShape
 
@@ -18,7 +19,8 @@ _FAINT = 64
 def thumbnail(stored: Stored, side: int, orientation: str) -> bytes:
     """An RGB PNG that fits a square of that side."""
     pixels = records.to_pixels([stored], "rgb", orientation)[0]
-    if stored.info.kind == "exact" and len(stored.info.shape) == 2 and 0 < pixels.max() < _FAINT:
+    grey = (stored.info.kind, len(stored.info.shape), stored.info.dtype) == ("exact", 2, "uint8")
+    if grey and 0 < pixels.max() < _FAINT and not are_photographs([pixels])[0]:
         pixels *= 255 // pixels.max()  # a mask's class numbers would all look black
     image = Image.fromarray(pixels)
     image.thumbnail((side, side))

@@ -119,6 +119,9 @@ def test_a_mask_is_visible_in_its_preview(serve):
     served.embedded.dataset("d").put("a.png", classes)
     preview = served.request("GET", "/v1/datasets/d/images/a.png", params={"fit": 8}).content
     assert (decoded(preview)[..., 0] == 85 * classes).all()
+    served.embedded.dataset("d").put("dark.png", dark := photo()[..., 0] // 5, exact=True)
+    preview = served.request("GET", "/v1/datasets/d/images/dark.png", params={"fit": 999}).content
+    assert (decoded(preview)[..., 0] == dark).all()
 
 
 def test_the_stores_and_an_audit(serve, sign_in):
