@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 BYTES_IN_FLIGHT = 256 << 20
-BYTES_WAITING = 16 << 20  # past this, one item waits for a thread, and no more
+BYTES_WAITING = 16 << 20  # items wait for a thread only while they are small
 
 
 def core_count() -> int:
@@ -47,7 +47,7 @@ def ordered_map(
 
     def is_full() -> bool:
         sizes = [held for _, held in running]
-        too_large = sum(sizes) > BYTES_IN_FLIGHT or sum(sizes[threads:]) > BYTES_WAITING
+        too_large = sum(sizes) > BYTES_IN_FLIGHT or sum(sizes[max(threads - 1, 1) :]) > BYTES_WAITING
         return too_large or len(sizes) >= 2 * threads
 
     def take() -> R:

@@ -12,7 +12,7 @@ from corevault_engine import heap
 from corevault_engine.parallel import BYTES_IN_FLIGHT, BYTES_WAITING, ordered_map
 
 
-@pytest.mark.parametrize(("size", "ahead"), [(1, 8), (BYTES_WAITING + 1, 5), (BYTES_IN_FLIGHT // 2 + 1, 2)])
+@pytest.mark.parametrize(("size", "ahead"), [(1, 8), (BYTES_WAITING + 1, 4), (BYTES_IN_FLIGHT // 2 + 1, 2)])
 def test_fewer_large_items_are_in_flight(size, ahead):
     items, taken = iter(range(20)), threading.Event()
 

@@ -8,6 +8,7 @@ from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from corevault_engine import heap
 from corevault_engine.catalog import lookup
 from corevault_engine.errors import Error
 from corevault_engine.images import sources
@@ -105,19 +106,18 @@ def delete_all(vault: OpenVault, dataset: str, permit: Permit = UNRESTRICTED) ->
 def _write_all(vault: OpenVault, changes: Iterable[Change]) -> Iterator[WriteResult | Refusal]:
     shares = ((change, _pack_share(change)) for change in changes)
     packs = batches(shares, _SIZE, packing.TARGET_BYTES, packing.MAX_ENTRIES)
-    written = ordered_map(partial(_write, vault), packs, threads=1, size=_pack_memory)
+    written = ordered_map(partial(_write, vault), packs, threads=1, size=lambda pack: sum(map(_SIZE, pack)))
     return chain.from_iterable(written)
-
-
-def _pack_memory(pack: list[tuple[Change, int]]) -> int:
-    return 2 * sum(map(_SIZE, pack))  # the records, and about as much again in shards
 
 
 def _write(vault: OpenVault, pack: list[tuple[Change, int]]) -> list[WriteResult | Refusal]:
     changes = [change for change, _ in pack]
+    results = writing.write(vault, changes)
+    if sum(map(_SIZE, pack)) >= packing.TARGET_BYTES:
+        heap.trim()
     return [
         Refusal(str(change.name), result) if isinstance(result, Error) else result
-        for change, result in zip(changes, writing.write(vault, changes), strict=True)
+        for change, result in zip(changes, results, strict=True)
     ]
 
 

@@ -1,5 +1,6 @@
 """A pack's bytes, to and from its shards in the stores."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -110,11 +111,12 @@ class Shards:
                 self._diagnose(answers, blocks),
                 "Nothing was changed. Bring one back, then run the command again.",
             )
-        pieces, first = by_block(answers.values), blocks.start * cipher.layout.block_size
-        parts = [memoryview(cipher.assemble(pieces.pop(block))) for block in blocks]
-        parts[-1] = parts[-1][: stop - blocks[-1] * cipher.layout.block_size]
-        parts[0] = parts[0][start - first :]
-        return b"".join(parts)
+        pieces, data = by_block(answers.values), io.BytesIO(bytes(stop - start))
+        for block in blocks:
+            first = block * cipher.layout.block_size
+            data.write(memoryview(cipher.assemble(pieces[block]))[max(start - first, 0) : stop - first])
+        data.truncate()  # where the pack ends before `stop`
+        return data.getvalue()
 
     def _diagnose(self, answers: Answers[dict[int, bytes]], blocks: range) -> dict[int, StoreError]:
         """Why each store fell short. Where a shard is missing, the marker may know better."""
