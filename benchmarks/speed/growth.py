@@ -40,8 +40,9 @@ def _compare(deployment, label, few, many, rounds):
         # Only the service's first run is free of what a large one left behind.
         found[what] = small[0] if "service" in what else statistics.median(small), statistics.median(large)
     if label in (EMBEDDED, REMOTE):
-        small, large = (_sdk_peaks(deployment, label, folder) for folder in (few, many))
-        found |= {what: (small[what], large[what]) for what in small}
+        runs = [_sdk_peaks(deployment, label, folder) for folder in [few, many] * rounds]
+        for what in runs[0]:
+            found[what] = [statistics.median(run[what] for run in side) for side in (runs[::2], runs[1::2])]
     return found
 
 

@@ -12,6 +12,7 @@ from tests.samples import decoded
 from tests.servers import program
 
 MINIO, RCLONE, MINIO_LIBPNG = "minio SDK", "rclone crypt", "minio SDK, imagecodecs"
+DECODERS = decoded, imagecodecs.png_decode
 
 
 def on_threads(function, items, threads=None):
@@ -20,8 +21,8 @@ def on_threads(function, items, threads=None):
         return sum(1 for _ in pool.map(lambda item: function(item) is None, items))
 
 
-def decode_folder(folder):
-    return on_threads(lambda path: decoded(path.read_bytes()), sorted(folder.iterdir()), core_count())
+def decode_folder(folder, decode=decoded):
+    return on_threads(lambda path: decode(path.read_bytes()), sorted(folder.iterdir()), core_count())
 
 
 class MinioSdk:

@@ -4,12 +4,11 @@ import math
 import os
 import random
 import statistics
-from itertools import chain
 from typing import NamedTuple
 
 from benchmarks.speed.interfaces import CLI, EMBEDDED
 from benchmarks.speed.measuring import Goal, medians, names_in, new_copy, seconds
-from benchmarks.speed.peers import MINIO, RCLONE, decode_folder
+from benchmarks.speed.peers import DECODERS, MINIO, MINIO_LIBPNG, RCLONE, decode_folder
 from corevault.cli.terminal import show_table
 from corevault_engine.parallel import batches
 from corevault_engine.settings import DEFAULT_PSNR
@@ -34,12 +33,17 @@ def _level_the_field(folder):
 
 def check_pixels(contenders, folder):
     """Untimed, so that no contender wins with wrong pixels."""
+
+    def is_right(name, pixels):
+        return psnr(decoded((folder / name).read_bytes()), pixels) >= DEFAULT_PSNR
+
     for label, contender in contenders.items():
         contender.put(copy := new_copy(), folder)
-        images = [(name, contender.get(copy, name)) for name in random.sample(names_in(folder), 2)]
-        scanned = contender.scan(copy) if hasattr(contender, "scan") else ()
-        for name, pixels in chain(images, scanned):
-            assert psnr(decoded((folder / name).read_bytes()), pixels) >= DEFAULT_PSNR, (label, name)
+        for name in random.sample(names_in(folder), 2):
+            assert is_right(name, contender.get(copy, name)), (label, name)
+        if hasattr(contender, "scan"):
+            right = [name for name, pixels in contender.scan(copy) if is_right(name, pixels)]
+            assert sorted(right) == names_in(folder), label
 
 
 def one_round(contenders, folder):
@@ -63,26 +67,33 @@ def race(contenders, kind, folder, rounds):
     runs, decoding = [], []
     for _ in range(rounds):
         runs.append(one_round(contenders, folder))
-        decoding.append(len(names_in(folder)) / seconds(decode_folder, folder))
+        decoding.append(
+            [len(names_in(folder)) / seconds(decode_folder, folder, decode) for decode in DECODERS]
+        )
     found = {label: Figures(*medians(run[label] for run in runs)) for label in contenders}
+    pillow, libpng = medians(decoding)
     rows = [(label, *(f"{value:,.1f}" for value in figures)) for label, figures in found.items()]
-    rows.append(("decoding the PNGs alone", "", f"{statistics.median(decoding):,.1f}", ""))
+    rows.append(("decoding the PNGs alone", "", f"{pillow:,.1f}", ""))
+    rows.append(("decoding them with imagecodecs", "", f"{libpng:,.1f}", ""))
     show_table(("", "put, images/s", "read, images/s", "one get, ms"), rows)
-    return _goals(kind, found, statistics.median(decoding))
+    return _goals(kind, found, pillow)
 
 
 def _goals(kind, found, decoding):
-    ours, peers = found[EMBEDDED], (found[MINIO], found[RCLONE])
-    put, read = ours.put / max(peer.put for peer in peers), ours.read / max(peer.read for peer in peers)
+    """Reads are held to the peers that decode with Pillow, and puts to all."""
+    ours = found[EMBEDDED]
+    put = ours.put / max(found[peer].put for peer in (MINIO, RCLONE, MINIO_LIBPNG))
+    read = ours.read / max(found[peer].read for peer in (MINIO, RCLONE))
+    get = ours.get / found[MINIO].get
     return {
         "tiny": [
-            Goal("32×32: read, over the faster peer", read, at_least=10),
+            Goal("32×32: read, over the faster peer with Pillow", read, at_least=10),
             Goal("32×32: put, over the faster peer", put, at_least=5),
         ],
         "ordinary": [
-            Goal("299×299: read, over the faster peer", read, at_least=3),
-            Goal("299×299: put, over decoding the PNGs", ours.put / decoding, at_least=0.33),
-            Goal("299×299: time of one get, over the minio SDK's", ours.get / found[MINIO].get, at_most=1),
+            Goal("299×299: read, over the faster peer with Pillow", read, at_least=3),
+            Goal("299×299: put, over Pillow's decoding of the PNGs", ours.put / decoding, at_least=0.33),
+            Goal("299×299: time of one get, over the minio SDK's with Pillow", get, at_most=1),
         ],
         "large": [],
     }[kind]
