@@ -45,7 +45,7 @@ def main():
         shares = same / len(items), accuracy.top_1, accuracy.top_k
         return title, f"{size / len(items):,.0f}", *("-" if s is None else f"{s:.1%}" for s in shares)
 
-    rows = [row("originals", sum(item.source.stat().st_size for item in items), before)]
+    rows = [row("originals", sum(Path(item.source).stat().st_size for item in items), before)]
     with (
         tempfile.TemporaryDirectory() as scratch,
         corevault.create(Path(scratch, "vault"), privacy="half-open") as vault,

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from corevault_engine import wire
 from corevault_engine.descriptions import clean_label, clean_metadata
@@ -51,7 +50,7 @@ class Batch:
             else:
                 yield from (line, data)
                 sent += len(data)
-                held += len(line) + (0 if isinstance(item.source, Path) else len(data))
+                held += len(line) + (0 if isinstance(item.source, str) else len(data))
             has_room = len(self._taken) < MAX_ITEMS and sent < MAX_BYTES and held < MAX_HELD_BYTES
             if item is self._taken[-1] and has_room and time.monotonic() < self._closes_at:
                 self._take_one()

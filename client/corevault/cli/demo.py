@@ -73,7 +73,7 @@ def _items(folder: Path | None) -> Iterator[Item | Refusal | Notice]:
         return islice(walk(folder), MAX_IMAGES)
     with needs_extra("plots", "The demo, without a folder of your own,"):
         import skimage
-    return (Item(name, Path(skimage.__file__).with_name("data") / name) for name in SAMPLES)
+    return (Item(name, str(Path(skimage.__file__).with_name("data") / name)) for name in SAMPLES)
 
 
 def _read_back(photos: corevault.Dataset, folder: Path | None, picture: Path) -> None:

@@ -58,7 +58,7 @@ def _walk(source: Path) -> Iterator[Item | Refusal | Notice]:
         elif source.is_file() and is_archive(source):
             yield from walk_archive(source, inventory)
         else:
-            yield inventory.describe(source.name, source, None, lambda _: False)
+            yield inventory.describe(source.name, str(source), None, lambda _: False)
         yield from inventory.notices()
 
 
@@ -172,13 +172,14 @@ def _files(source: Path, folder: _Folder, inventory: Inventory) -> Iterator[Item
     if _LABELS in kinds or _CLASS in kinds:
         _read_labels(folder, inventory)
     label = class_folder(unicodedata.normalize("NFC", folder.prefix))
+    parent = f"{folder.path}{os.sep}"
     query = "SELECT base, kind FROM listing WHERE kind < ? ORDER BY base"
     for stored, kind in inventory.database.execute(query, (_FOLDER,)):
         base = os.fsdecode(stored)
-        name, path = folder.prefix + base, folder.path / base
-        if kind == _TAR and _holds_shards(kinds) and path.is_file():
+        name, path = folder.prefix + base, parent + base
+        if kind == _TAR and _holds_shards(kinds) and Path(path).is_file():
             try:
-                yield from walk_archive(path, inventory, f"{name}/")
+                yield from walk_archive(Path(path), inventory, f"{name}/")
             except DamagedArchive as error:
                 yield Refusal(printable(name), error)
             continue
@@ -210,7 +211,7 @@ def _read_labels(folder: _Folder, inventory: Inventory) -> None:
         database.execute("UPDATE listing SET kind = ? WHERE base = ?", (_TAKEN, stored))
 
 
-def _is_other_file(source: Path, own: Path, name: str) -> bool:
+def _is_other_file(source: Path, own: str, name: str) -> bool:
     with suppress(OSError, ValueError):
         return not (source / name).samefile(own)
     return False

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from corevault_engine.errors import Error
@@ -20,7 +19,7 @@ else:  # importing this module must not load NumPy or Pillow
     Pixels = Any
     Source = str | PathLike | bytes | Any
 
-Frozen: TypeAlias = Path | bytes | Pixels
+Frozen: TypeAlias = str | bytes | Pixels  # a str is an absolute path: Path costs as much as a small read
 
 
 class Item(NamedTuple):

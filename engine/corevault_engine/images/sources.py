@@ -17,6 +17,7 @@ from corevault_engine.limits import MAX_FILE_BYTES
 
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"}
 _ARRAY_MODES = {"L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows has a text mode
 _ORIENTATION = 0x0112
 _BESIDE_PIXELS = {"exif", "icc_profile", "transparency", "xmp"}
 
@@ -26,7 +27,7 @@ def freeze(source: Source) -> Frozen:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if isinstance(source, str | os.PathLike):
-        return Path(source).absolute()
+        return str(Path(source).absolute())
     if isinstance(source, np.ma.MaskedArray):
         raise BadInput("A masked array would lose its mask. Pass array.filled(value) instead.")
     if isinstance(source, np.ndarray):
@@ -100,9 +101,9 @@ def _frames(image: Image.Image) -> list[Image.Image]:
 
 def size_of(frozen: Frozen) -> int:
     """In bytes; 0 for a path that is no plain file."""
-    if isinstance(frozen, Path):
+    if isinstance(frozen, str):
         try:
-            status = frozen.stat()
+            status = os.stat(frozen)  # noqa: PTH116
         except (OSError, ValueError):
             return 0
         return status.st_size if stat.S_ISREG(status.st_mode) else 0
@@ -113,16 +114,11 @@ def load(frozen: Frozen, size: int = 0) -> bytes | Pixels:
     """`size`, from `size_of`, spares a second look at a file."""
     size = size or size_of(frozen)
     check_size(size)
-    if not isinstance(frozen, Path):
+    if not isinstance(frozen, str):
         return frozen
     try:
-        if size or stat.S_ISREG(mode := frozen.stat().st_mode):
-            with io.FileIO(frozen) as file:
-                content = file.read(size + 1)  # half the system calls of `readall`
-                if len(content) != size:  # it is still being written
-                    check_size(os.fstat(file.fileno()).st_size)
-                    content += file.readall()
-                return content
+        if size or stat.S_ISREG(mode := Path(frozen).stat().st_mode):
+            return _read(frozen, size)
     except TooLarge:
         raise
     except (OSError, ValueError) as error:
@@ -131,6 +127,18 @@ def load(frozen: Frozen, size: int = 0) -> bytes | Pixels:
     if stat.S_ISDIR(mode):
         raise BadInput("This is a folder, not a file. Use put_folder for it.")
     raise BadInput("This is a pipe, socket or device, not a file. Save its content to a file first.")
+
+
+def _read(path: str, size: int) -> bytes:
+    descriptor = os.open(path, _READ_BYTES)  # with half the system calls of `read_bytes`
+    try:
+        content = os.read(descriptor, size + 1)
+    finally:
+        os.close(descriptor)
+    if len(content) == size:
+        return content
+    check_size(size_of(path))  # it is still being written
+    return Path(path).read_bytes()
 
 
 def check_size(size: int) -> None:

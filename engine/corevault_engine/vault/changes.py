@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from sqlalchemy import Connection
@@ -74,6 +73,7 @@ class Put:
     options: PutOptions
     permit: Permit = UNRESTRICTED
     size: int = 0  # of the source, where that was looked up
+    tag: str = ""
     digest: str = ""
     made: tuple[Recipe, Record] | None = field(default=None, repr=False)
     refusal: Error | None = None
@@ -122,7 +122,7 @@ class Put:
 
     def drop_source(self) -> None:
         """Free a source in memory, which is many times its cores, once those are made as was asked."""
-        if isinstance(self.item.source, Path) or not self.made or self.options.screen:
+        if isinstance(self.item.source, str) or not self.made or self.options.screen:
             return
         recipe, record = self.made
         if record.details.kind == "cores" and recipe == self._asked():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from operator import attrgetter, itemgetter
-from pathlib import Path
 from typing import NamedTuple
 
 from corevault_engine import heap
@@ -122,7 +121,7 @@ def _write(vault: OpenVault, pack: list[tuple[Change, int]]) -> list[WriteResult
 
 
 def _pack_share(change: Change) -> int:
-    source = change.size if isinstance(change, Put) and not isinstance(change.item.source, Path) else 0
+    source = change.size if isinstance(change, Put) and not isinstance(change.item.source, str) else 0
     held = writing.held_bytes(change)
     # Objects alone must not close a pack below 1 MiB, where padding could double it.
     return max(held + min(MEMORY_PER_CHANGE, 7 * held), source // SOURCE_BYTES_PER_PACK_BYTE)

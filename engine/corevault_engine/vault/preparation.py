@@ -67,13 +67,14 @@ def _orders(vault: OpenVault, puts: Sequence[Put]) -> tuple[Iterator[Put], list[
             put.refusal = error.without_frames()
         else:
             put.digest, put.made = sources.digest(content).hex(), None
-            contents.append((put, vault.tag(put.dataset, put.name), content))
+            put.tag = vault.tag(put.dataset, put.name)
+            contents.append((put, content))
     with vault.catalog.reading() as connection:
-        now = situations(vault, connection, [tag for _, tag, _ in contents])
+        now = situations(vault, connection, [put.tag for put, _ in contents])
     needy, orders = [], []
-    for put, tag, content in contents:
+    for put, content in contents:
         try:
-            recipe = put.decide(now[tag])
+            recipe = put.decide(now[put.tag])
         except Error:
             continue  # the reserving transaction has the last word
         if isinstance(recipe, Recipe):

@@ -32,7 +32,7 @@ def write(vault: OpenVault, changes: Sequence[Change]) -> list[Result]:
         if isinstance(change, Put) and change.refusal:
             results[index] = change.refusal
             continue
-        tag = vault.tag(change.dataset, change.name)
+        tag = change.tag if isinstance(change, Put) else vault.tag(change.dataset, change.name)
         seen[tag] = turn = seen.get(tag, -1) + 1
         if turn == len(rounds):
             rounds.append({})

@@ -57,12 +57,12 @@ def test_paths_that_cannot_be_loaded(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for name, cause in {"pipe": "pipe", "missing": "No such file", "": "folder", "a\0": "null"}.items():
         with pytest.raises(BadInput, match=cause):
-            load(tmp_path / name)
-    assert size_of(tmp_path / "missing") == 0
+            load(freeze(tmp_path / name))
+    assert size_of(freeze(tmp_path / "missing")) == 0
     (tmp_path / "huge").touch()
     os.truncate(tmp_path / "huge", MAX_FILE_BYTES + 1)
     with pytest.raises(TooLarge):
-        load(tmp_path / "huge")
+        load(freeze(tmp_path / "huge"))
 
 
 def test_a_digest_tells_shape_dtype_and_values_but_not_layout():

@@ -30,11 +30,11 @@ def decode(file: bytes) -> Raster:
     image_data, chunks, end = _split(file)
     width, height, bits, colour_type = struct.unpack_from(">IIBB", file, 16)
     check_pixels(height, width)
-    if file[8:_HEADER_END] != _chunk(b"IHDR", file[16:29]):
-        raise ValueError("its header fails its checksum")
     bare = _HEADER_END + sum(map(len, image_data)) == len(file) - len(_END) and file.endswith(_END)
     if bare and bits >= 8 and colour_type != _PALETTE:  # nothing to take out, so no copy is needed
         return Raster("png", imagecodecs.png_decode(file), replaceable=True)
+    if file[8:_HEADER_END] != _chunk(b"IHDR", file[16:29]):
+        raise ValueError("its header fails its checksum")
     found = dict(chunks)
     extras, complete = _extras(chunks)
     if b"acTL" in found and int.from_bytes(found[b"acTL"][:4]) > 1:
