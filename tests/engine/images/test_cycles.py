@@ -23,6 +23,7 @@ FILES = {
 
 @pytest.fixture(autouse=True)
 def no_collector():
+    pictures.examine("a.png", photo())  # Numba's compiler leaves its caller's frames in a cycle, once
     gc.disable()
     yield
     gc.enable()

@@ -84,6 +84,20 @@ def test_a_pixel_bomb_is_refused_before_decoding():
             examine("bomb", bytes(file))
 
 
+def test_a_png_with_a_flipped_bit_is_refused_with_a_cause():
+    file = png(2, 2, 8, 0, [b"ab", b"cd"])
+    causes = r"truncated|header fails its checksum|chunks are out of step|image data is damaged|megapixels"
+    for place in range(8, len(file) - len(chunk(b"IEND", b""))):
+        for bit in range(8):
+            with pytest.raises((BadInput, TooLarge), match=causes):
+                examine("cat", file[:place] + bytes([file[place] ^ 1 << bit]) + file[place + 1 :])
+
+
+def test_a_png_too_wide_for_libpng_is_not_called_damaged():
+    with pytest.raises(TooLarge, match="1,000,000 pixels on a side"):
+        examine("strip", png(1_000_001, 1, 8, 0, [bytes(1_000_001)]))
+
+
 @pytest.mark.parametrize("format", ["png", "jpeg", "bmp", "tiff", "gif"])
 def test_the_host_programs_pillow_settings_do_not_matter(format, monkeypatch):
     file = saved(photo(), format)

@@ -20,10 +20,9 @@ class _WholeFile(io.BytesIO):
     """Makes reading past the end an error, even in a program that set Pillow's LOAD_TRUNCATED_IMAGES."""
 
     def read(self, size: int | None = -1, /) -> bytes:
-        content = super().read(size)
-        if size and not content:
+        if self.tell() >= len(self.getvalue()):  # whatever the size: there, Pillow 13 asks for 0 bytes
             raise OSError("truncated")  # Pillow takes an EOFError for the end of the frames
-        return content
+        return super().read(size)
 
 
 def open_image(file: bytes, format: str) -> Image.Image:

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import imagecodecs
 import numpy as np
 
+from corevault_engine.errors import TooLarge
 from corevault_engine.images.formats import pillow
 from corevault_engine.images.items import Pixels
 from corevault_engine.images.orientation import orientation_of
@@ -30,11 +31,13 @@ def decode(file: bytes) -> Raster:
     image_data, chunks, end = _split(file)
     width, height, bits, colour_type = struct.unpack_from(">IIBB", file, 16)
     check_pixels(height, width)
-    bare = _HEADER_END + sum(map(len, image_data)) == len(file) - len(_END) and file.endswith(_END)
-    if bare and bits >= 8 and colour_type != _PALETTE:  # nothing to take out, so no copy is needed
-        return Raster("png", imagecodecs.png_decode(file), replaceable=True)
     if file[8:_HEADER_END] != _chunk(b"IHDR", file[16:29]):
         raise ValueError("its header fails its checksum")
+    if max(height, width) > MAX_SIDE:
+        raise TooLarge(f"A PNG can have {MAX_SIDE:,} pixels on a side. Save this one as a TIFF.")
+    bare = _HEADER_END + sum(map(len, image_data)) == len(file) - len(_END) and file.endswith(_END)
+    if bare and bits >= 8 and colour_type != _PALETTE:  # nothing to take out, so no copy is needed
+        return Raster("png", _samples(file), replaceable=True)
     found = dict(chunks)
     extras, complete = _extras(chunks)
     if b"acTL" in found and int.from_bytes(found[b"acTL"][:4]) > 1:
@@ -43,7 +46,7 @@ def decode(file: bytes) -> Raster:
     if colour_type == _PALETTE:  # read as grey, which leaves the indices alone
         header = _SIGNATURE + _chunk(b"IHDR", file[16:25] + bytes([_GREY]) + file[26:29])
     # Without the other chunks, libpng neither converts the samples nor warns about profiles.
-    samples = imagecodecs.png_decode(b"".join([header, *image_data, _END]))
+    samples = _samples(b"".join([header, *image_data, _END]))
     raster = Raster("png", samples, orientation=orientation_of(extras), extras=extras)
     raster.replaceable = complete and end == len(file)
     if bits < 8:
@@ -58,6 +61,14 @@ def decode(file: bytes) -> Raster:
     elif bits < 8:
         raster.colours = look_up(grey_levels(bits))
     return raster
+
+
+def _samples(file: bytes) -> Pixels:
+    try:
+        samples: Pixels = imagecodecs.png_decode(file)
+    except (imagecodecs.PngError, UnicodeDecodeError):  # libpng's message can arrive as stray bytes
+        raise ValueError("its image data is damaged") from None
+    return samples
 
 
 def _split(file: bytes) -> tuple[list[memoryview], list[Chunk], int]:
