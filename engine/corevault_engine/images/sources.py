@@ -17,7 +17,8 @@ from corevault_engine.limits import MAX_FILE_BYTES
 
 _PNG_MODES = {"1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B"}
 _ARRAY_MODES = {"L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
-_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # Windows has a text mode
+# Windows has a text mode, and elsewhere a pipe would wait for a writer.
+_READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0) | getattr(os, "O_NONBLOCK", 0)
 _ORIENTATION = 0x0112
 _BESIDE_PIXELS = {"exif", "icc_profile", "transparency", "xmp"}
 
@@ -117,28 +118,28 @@ def load(frozen: Frozen, size: int = 0) -> bytes | Pixels:
     if not isinstance(frozen, str):
         return frozen
     try:
-        if size or stat.S_ISREG(mode := Path(frozen).stat().st_mode):
-            return _read(frozen, size)
+        if size and len(content := _read(frozen, size + 1)) == size:
+            return content
+        status = Path(frozen).stat()  # it is empty, no plain file, or has changed since it was measured
+        if stat.S_ISREG(status.st_mode):
+            check_size(status.st_size)
+            return Path(frozen).read_bytes()
     except TooLarge:
         raise
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"The file cannot be read: {cause}. Check its path and permissions.") from error
-    if stat.S_ISDIR(mode):
+    if stat.S_ISDIR(status.st_mode):
         raise BadInput("This is a folder, not a file. Use put_folder for it.")
     raise BadInput("This is a pipe, socket or device, not a file. Save its content to a file first.")
 
 
-def _read(path: str, size: int) -> bytes:
+def _read(path: str, at_most: int) -> bytes:
     descriptor = os.open(path, _READ_BYTES)  # with half the system calls of `read_bytes`
     try:
-        content = os.read(descriptor, size + 1)
+        return os.read(descriptor, at_most)
     finally:
         os.close(descriptor)
-    if len(content) == size:
-        return content
-    check_size(size_of(path))  # it is still being written
-    return Path(path).read_bytes()
 
 
 def check_size(size: int) -> None:

@@ -58,6 +58,8 @@ def test_paths_that_cannot_be_loaded(tmp_path):
     for name, cause in {"pipe": "pipe", "missing": "No such file", "": "folder", "a\0": "null"}.items():
         with pytest.raises(BadInput, match=cause):
             load(freeze(tmp_path / name))
+    with pytest.raises(BadInput, match="pipe"):
+        load(freeze(tmp_path / "pipe"), size=3)  # it was a file when it was measured
     assert size_of(freeze(tmp_path / "missing")) == 0
     (tmp_path / "huge").touch()
     os.truncate(tmp_path / "huge", MAX_FILE_BYTES + 1)
