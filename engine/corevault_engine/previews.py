@@ -19,7 +19,7 @@ _FAINT = 64
 def thumbnail(stored: Stored, side: int, orientation: str) -> bytes:
     """An RGB PNG that fits a square of that side."""
     pixels = records.to_pixels([stored], "rgb", orientation)[0]
-    grey = (stored.info.kind, len(stored.info.shape), stored.info.dtype) == ("exact", 2, "uint8")
+    grey = stored.info.kind == "exact" and len(stored.info.shape) == 2 and "int" in stored.info.dtype
     if grey and 0 < pixels.max() < _FAINT and not are_photographs([pixels])[0]:
         pixels *= 255 // pixels.max()  # a mask's class numbers would all look black
     image = Image.fromarray(pixels)

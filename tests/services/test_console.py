@@ -115,10 +115,11 @@ def test_a_dataset_name_that_no_url_can_hold_is_refused_in_the_form(serve, sign_
 
 
 def test_a_mask_is_visible_in_its_preview(serve):
-    served, classes = serve(), np.arange(64, dtype=np.uint8).reshape(8, 8) % 4
-    served.embedded.dataset("d").put("a.png", classes)
-    preview = served.request("GET", "/v1/datasets/d/images/a.png", params={"fit": 8}).content
-    assert (decoded(preview)[..., 0] == 85 * classes).all()
+    served, classes = serve(), np.arange(64).reshape(8, 8) % 4
+    for dtype in ("uint8", "uint16", "int64"):
+        served.embedded.dataset("d").put(dtype, classes.astype(dtype))
+        preview = served.request("GET", f"/v1/datasets/d/images/{dtype}", params={"fit": 8}).content
+        assert (decoded(preview)[..., 0] == 85 * classes).all(), dtype
     served.embedded.dataset("d").put("dark.png", dark := photo()[..., 0] // 5, exact=True)
     preview = served.request("GET", "/v1/datasets/d/images/dark.png", params={"fit": 999}).content
     assert (decoded(preview)[..., 0] == dark).all()
